@@ -1,0 +1,194 @@
+// Package config turns a YAML file and the command line's flags into validated values.
+//
+// It owns the keys, their defaults and the messages for mistakes in them. It reads files and opens no connection.
+// Of this module it may import only the names of the policies.
+package config
+
+import "time"
+
+// Config is everything the gateway can be told. Treat one that Load returned as immutable.
+//
+// The yaml tags are the keys. The range tags bound numbers and durations, in interval notation.
+type Config struct {
+	Server    Server    `yaml:"server"`
+	Upstream  Upstream  `yaml:"upstream"`
+	Models    []Model   `yaml:"models"`
+	Replicas  []Replica `yaml:"replicas"`
+	Routing   Routing   `yaml:"routing"`
+	Health    Health    `yaml:"health"`
+	Retry     Retry     `yaml:"retry"`
+	Load      Scraping  `yaml:"load"`
+	Tokenizer Tokenizer `yaml:"tokenizer"`
+	Index     Index     `yaml:"index"`
+	Logging   Logging   `yaml:"logging"`
+
+	Discovery     Discovery     `yaml:"discovery"`
+	Observability Observability `yaml:"observability"`
+}
+
+// Server is the gateway's own two ports.
+type Server struct {
+	Listen      string `yaml:"listen"`
+	AdminListen string `yaml:"admin_listen"`
+	// AdminTokenFile is required when AdminListen is not loopback. Load reads it into AdminToken.
+	AdminTokenFile string `yaml:"admin_token_file"`
+	AdminToken     Secret `yaml:"-"`
+	MaxBodyBytes   int64  `yaml:"max_body_bytes,bytes" range:"[1,)"`
+	// RequestTimeout bounds the upload and the wait for a stream's first event, never an answer being generated.
+	RequestTimeout    time.Duration `yaml:"request_timeout" range:"(0,)"`
+	HeaderReadTimeout time.Duration `yaml:"header_read_timeout" range:"(0,)"`
+	ShutdownTimeout   time.Duration `yaml:"shutdown_timeout"`
+
+	ReloadInterval time.Duration `yaml:"reload_interval,inert"`
+}
+
+// Upstream is how engines are reached.
+type Upstream struct {
+	HTTP2          bool          `yaml:"http2"`
+	ConnectTimeout time.Duration `yaml:"connect_timeout" range:"(0,)"`
+	// IdleTimeout is under the 5 s at which engines close idle connections, so that we close first.
+	IdleTimeout time.Duration `yaml:"idle_timeout" range:"(0,)"`
+	// MaxIdleConnections is per replica.
+	MaxIdleConnections int `yaml:"max_idle_connections"`
+}
+
+// Model holds what engines do not publish about a model. Models need no entry to be served.
+type Model struct {
+	Name    string   `yaml:"name"`
+	Aliases []string `yaml:"aliases"`
+	// Policy is "" for Routing.DefaultPolicy.
+	Policy string `yaml:"policy"`
+	// Tokenizer is "" for Tokenizer.Default.
+	Tokenizer string `yaml:"tokenizer"`
+	// ChatTemplate is a file or the template's own text, as for vLLM's flag.
+	ChatTemplate              string `yaml:"chat_template"`
+	ChatTemplateContentFormat string `yaml:"chat_template_content_format"`
+	// ChatTemplateKwargs is a JSON object with its keys in the file's order, or nil.
+	ChatTemplateKwargs []byte `yaml:"chat_template_kwargs"`
+	// BlockSize is 0 when it is learned from the engines.
+	BlockSize int `yaml:"block_size" range:"[0,1048576]"`
+	// CostModel is nil for Routing.CostModel. Otherwise it is complete: Load fills in the keys that it omits.
+	CostModel *CostModel `yaml:"cost_model"`
+
+	Split  []Arm    `yaml:"split,inert"`
+	Shadow []string `yaml:"shadow,inert"`
+}
+
+// Replica is one engine server.
+type Replica struct {
+	// ID is unique and safe in a header or a label.
+	ID string `yaml:"id"`
+	// URL is a base URL as NormalizeURL returns it.
+	URL string `yaml:"url"`
+	// Models is empty when the engine's own list is used.
+	Models []string `yaml:"models"`
+	// MaxConcurrency caps requests in flight and MaxPending those with no first event yet. 0 is no cap.
+	MaxConcurrency int `yaml:"max_concurrency"`
+	MaxPending     int `yaml:"max_pending"`
+	// KVCapacityBlocks is 0 when it is learned from the engine.
+	KVCapacityBlocks int    `yaml:"kv_capacity_blocks"`
+	APIKeyFile       string `yaml:"api_key_file"`
+	APIKey           Secret `yaml:"-"`
+}
+
+// Routing chooses and tunes the policies.
+type Routing struct {
+	DefaultPolicy string `yaml:"default_policy"`
+	// Seed is 0 for a fresh one at each start.
+	Seed              uint64     `yaml:"seed"`
+	Epsilon           float64    `yaml:"epsilon"`
+	Kappa             float64    `yaml:"kappa" range:"(0,1]"`
+	ShortPromptTokens int        `yaml:"short_prompt_tokens"`
+	SessionAffinity   bool       `yaml:"session_affinity"`
+	CostModel         CostModel  `yaml:"cost_model"`
+	PrefixHash        PrefixHash `yaml:"prefix_hash"`
+	KVAware           KVAware    `yaml:"kv_aware"`
+	HotPrefix         HotPrefix  `yaml:"hot_prefix"`
+	Queue             Queue      `yaml:"queue"`
+
+	Split  []Arm    `yaml:"split,inert"`
+	Shadow []string `yaml:"shadow,inert"`
+}
+
+// CostModel prices a prefill of u tokens after c cached ones at token*u + pair*u*(c + u/2) + fixed.
+type CostModel struct {
+	PrefillTokenSecs       float64 `yaml:"prefill_token_secs" range:"[0,1]"`
+	PrefillPairSecs        float64 `yaml:"prefill_pair_secs" range:"[0,0.001]"`
+	PrefillFixedSecs       float64 `yaml:"prefill_fixed_secs" range:"[0,60]"`
+	DecodeInterferenceSecs float64 `yaml:"decode_interference_secs" range:"[0,60]"`
+}
+
+// PrefixHash tunes the policy of that name.
+type PrefixHash struct {
+	Blocks int `yaml:"blocks" range:"[1,)"`
+}
+
+// KVAware tunes the policy of that name.
+type KVAware struct {
+	CacheWeight float64 `yaml:"cache_weight" range:"[0,1000000]"`
+	LoadWeight  float64 `yaml:"load_weight" range:"[0,1000000]"`
+}
+
+// HotPrefix says when cost_model gives a prefix more than one owner. A Utilization of 0 means never.
+type HotPrefix struct {
+	Blocks      int           `yaml:"blocks" range:"[1,)"`
+	Window      time.Duration `yaml:"window" range:"(0,)"`
+	Utilization float64       `yaml:"utilization" range:"[0,1]"`
+}
+
+// Queue bounds the router's own queue. A MaxLength of 0 turns it off.
+type Queue struct {
+	MaxLength int `yaml:"max_length"`
+	// MaxWait is how long a request may wait before it goes to its best replica anyway.
+	MaxWait time.Duration `yaml:"max_wait" range:"(0,)"`
+}
+
+// Health is probing and ejection.
+type Health struct {
+	Interval           time.Duration `yaml:"interval" range:"(0,)"`
+	Timeout            time.Duration `yaml:"timeout" range:"(0,)"`
+	UnhealthyThreshold int           `yaml:"unhealthy_threshold" range:"[1,)"`
+	EjectionBackoff    time.Duration `yaml:"ejection_backoff" range:"(0,)"`
+	MaxEjectionBackoff time.Duration `yaml:"max_ejection_backoff" range:"(0,)"`
+	MaxEjectionPercent int           `yaml:"max_ejection_percent" range:"[0,100]"`
+}
+
+// Retry bounds the attempts of one request. MaxAttempts counts the first.
+type Retry struct {
+	MaxAttempts int           `yaml:"max_attempts" range:"[1,100]"`
+	Backoff     time.Duration `yaml:"backoff"`
+}
+
+// Scraping is the load section: how the engines' metrics pages are read.
+type Scraping struct {
+	ScrapeInterval time.Duration `yaml:"scrape_interval" range:"(0,)"`
+	ScrapeTimeout  time.Duration `yaml:"scrape_timeout" range:"(0,)"`
+	// MaxAge is the age at which a report counts as missing.
+	MaxAge time.Duration `yaml:"max_age" range:"(0,)"`
+}
+
+// Tokenizer is the tokenizing of prompts at the gateway.
+type Tokenizer struct {
+	// Default serves models that name no tokenizer. With "", one is looked for at the model's root.
+	Default string `yaml:"default"`
+	// Workers is 0 for one per CPU.
+	Workers     int           `yaml:"workers" range:"[0,4096]"`
+	QueueLength int           `yaml:"queue_length" range:"[0,1048576]"`
+	MaxWait     time.Duration `yaml:"max_wait" range:"(0,)"`
+	CacheTokens int           `yaml:"cache_tokens"`
+}
+
+// Index is the router's picture of the engines' caches.
+type Index struct {
+	// DefaultCapacityBlocks applies to a replica whose capacity is neither configured nor published.
+	DefaultCapacityBlocks int `yaml:"default_capacity_blocks" range:"[1,)"`
+}
+
+// Logging is the gateway's own log.
+type Logging struct {
+	// Level is debug, info, warn or error.
+	Level string `yaml:"level"`
+	// Format is text or json.
+	Format     string `yaml:"format"`
+	LogPrompts bool   `yaml:"log_prompts"`
+}
