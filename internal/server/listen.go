@@ -1,0 +1,24 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"syscall"
+)
+
+// Listen opens a TCP listener. Its errors are written for the user: hint names the flag or key that sets addr.
+func Listen(addr, hint string) (net.Listener, error) {
+	l, err := net.Listen("tcp", addr)
+	switch {
+	case err == nil:
+		return l, nil
+	case errors.Is(err, syscall.EADDRINUSE):
+		return nil, fmt.Errorf("%s is already in use: stop what listens there, or choose another port with %s", addr, hint)
+	case errors.Is(err, syscall.EACCES):
+		return nil, fmt.Errorf("no permission to listen on %s: choose a port above 1023 with %s", addr, hint)
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		return nil, fmt.Errorf("%s is not an address of this machine: choose one that is with %s", addr, hint)
+	}
+	return nil, fmt.Errorf("cannot listen on %s (set by %s): %w", addr, hint, err)
+}

@@ -1,0 +1,221 @@
+// Package jsonview checks a JSON document in one pass and notes where each value lies, so that the rest of the
+// request path can look things up without scanning or copying it again. It imports nothing from this module.
+//
+// It accepts what the engines' json.loads does: repeated names, unpaired surrogates, NaN and Infinity, and a byte
+// order mark. Whether text is valid UTF-8 is left to the engine. The scanner is ours because a prompt is mostly long
+// strings, which it crosses several times faster than jsontext (see BenchmarkParse).
+package jsonview
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+)
+
+// Limits on a document. MaxValues leaves room for a prompt of four million token ids, and keeps the notes to 64 MiB.
+const (
+	MaxDepth  = 512
+	MaxValues = 4 << 20
+)
+
+type document struct {
+	src   []byte
+	nodes []node // in the order written; an object's names are nodes too
+}
+
+type node struct {
+	start, end uint32 // in src
+	next       uint32 // the first node that is not inside this one
+	kind       Kind
+	escaped    bool // a string with a backslash in it
+}
+
+// Parse returns the root of src, which must stay unchanged while any of its values is in use. Errors give a position
+// and never quote the document.
+func Parse(src []byte) (Value, error) {
+	if len(src) > math.MaxInt32 {
+		return Value{}, errors.New("it is larger than 2 GiB")
+	}
+	s := scanner{src: src, nodes: make([]node, 0, 32)}
+	s.skip("\xef\xbb\xbf")
+	if err := s.value(0); err != nil {
+		return Value{}, err
+	}
+	if s.skipSpace(); s.pos < len(src) {
+		return Value{}, s.expected("the end")
+	}
+	return Value{doc: &document{src, s.nodes}}, nil
+}
+
+type scanner struct {
+	src   []byte
+	pos   int
+	nodes []node
+}
+
+func (s *scanner) value(depth int) error {
+	if len(s.nodes) == MaxValues {
+		return fmt.Errorf("it holds more than %d values", MaxValues)
+	}
+	s.skipSpace()
+	at, n := len(s.nodes), node{start: uint32(s.pos)}
+	s.nodes = append(s.nodes, n)
+	var err error
+	switch {
+	case s.skip(`"`):
+		n.kind = String
+		n.escaped, err = s.text()
+	case s.skip("{"):
+		n.kind, err = Object, s.container(depth, "}")
+	case s.skip("["):
+		n.kind, err = Array, s.container(depth, "]")
+	case s.skip("null"):
+		n.kind = Null
+	case s.skip("true") || s.skip("false"):
+		n.kind = Bool
+	default:
+		n.kind, err = Number, s.number()
+	}
+	n.end, n.next = uint32(s.pos), uint32(len(s.nodes))
+	s.nodes[at] = n
+	return err
+}
+
+// container reads the rest of an object or an array.
+func (s *scanner) container(depth int, closer string) error {
+	if depth == MaxDepth {
+		return fmt.Errorf("it is nested more than %d deep", MaxDepth)
+	}
+	if s.skipSpace(); s.skip(closer) {
+		return nil
+	}
+	for {
+		if closer == "}" {
+			if err := s.name(); err != nil {
+				return err
+			}
+		}
+		if err := s.value(depth + 1); err != nil {
+			return err
+		}
+		if s.skipSpace(); s.skip(closer) {
+			return nil
+		}
+		if !s.skip(",") {
+			return s.expected("',' or '" + closer + "'")
+		}
+	}
+}
+
+func (s *scanner) name() error {
+	if s.skipSpace(); s.pos == len(s.src) || s.src[s.pos] != '"' {
+		return s.expected("a name in double quotes")
+	}
+	if err := s.value(0); err != nil {
+		return err
+	}
+	if s.skipSpace(); !s.skip(":") {
+		return s.expected("':'")
+	}
+	return nil
+}
+
+// text reads the rest of a string.
+func (s *scanner) text() (escaped bool, err error) {
+	for {
+		s.pos += plainLen(s.src[s.pos:])
+		rest := s.src[s.pos:]
+		switch {
+		case len(rest) == 0:
+			return false, s.expected("a closing quote")
+		case rest[0] == '"':
+			s.pos++
+			return escaped, nil
+		case rest[0] != '\\':
+			return false, s.expected(`an escape such as \n in place of a control character`)
+		case len(rest) >= 2 && unescapeByte(rest[1]) != 0:
+			s.pos += 2
+		case len(rest) >= 6 && rest[1] == 'u' && hexRune(rest[2:6]) >= 0:
+			s.pos += 6
+		default:
+			return false, s.expected("a valid escape")
+		}
+		escaped = true
+	}
+}
+
+// plainLen counts the bytes before the first quote, backslash or control character, eight at a time.
+func plainLen(text []byte) int {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	rest := text
+	for len(rest) >= 8 {
+		// A subtraction sets the top bit of each byte that is below what it takes away. Flipping bit 1 moves the
+		// quote down next to the control characters, so one subtraction finds both. A borrow can mark later bytes
+		// falsely, but never an earlier one.
+		w := binary.LittleEndian.Uint64(rest)
+		if found := (((w ^ 2*ones) - 0x21*ones) | ((w ^ '\\'*ones) - ones)) &^ w & tops; found != 0 {
+			return len(text) - len(rest) + bits.TrailingZeros64(found)/8
+		}
+		rest = rest[8:]
+	}
+	for len(rest) > 0 && rest[0] >= ' ' && rest[0] != '"' && rest[0] != '\\' {
+		rest = rest[1:]
+	}
+	return len(text) - len(rest)
+}
+
+func (s *scanner) number() error {
+	if s.skip("NaN") {
+		return nil
+	}
+	if s.skip("-"); s.skip("Infinity") {
+		return nil
+	}
+	if !s.skip("0") && !s.skipDigits() {
+		return s.expected("a value")
+	}
+	if s.skip(".") && !s.skipDigits() {
+		return s.expected("a digit")
+	}
+	if s.skip("e") || s.skip("E") {
+		if _ = s.skip("+") || s.skip("-"); !s.skipDigits() {
+			return s.expected("a digit")
+		}
+	}
+	return nil
+}
+
+func (s *scanner) skipDigits() bool {
+	start := s.pos
+	for s.pos < len(s.src) && '0' <= s.src[s.pos] && s.src[s.pos] <= '9' {
+		s.pos++
+	}
+	return s.pos > start
+}
+
+func (s *scanner) skipSpace() {
+	for s.pos < len(s.src) {
+		if c := s.src[s.pos]; c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return
+		}
+		s.pos++
+	}
+}
+
+func (s *scanner) skip(word string) bool {
+	if !bytes.HasPrefix(s.src[s.pos:], []byte(word)) {
+		return false
+	}
+	s.pos += len(word)
+	return true
+}
+
+func (s *scanner) expected(what string) error {
+	if s.pos == len(s.src) {
+		return fmt.Errorf("it ends after %d bytes, where %s was expected", s.pos, what)
+	}
+	return fmt.Errorf("expected %s at byte %d", what, s.pos+1)
+}

@@ -1,0 +1,56 @@
+package openai
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// Error is a refusal in the shape that vLLM gives one, which OpenAI's SDKs understand.
+type Error struct {
+	Status  int
+	Type    string
+	Message string
+	Param   string // the field at fault, if one is
+}
+
+// Errorf returns an error whose type follows from its status, such as NotFoundError for a 404.
+func Errorf(status int, format string, args ...any) *Error {
+	kind := strings.ReplaceAll(http.StatusText(status), " ", "")
+	return &Error{Status: status, Type: strings.TrimSuffix(kind, "Error") + "Error", Message: fmt.Sprintf(format, args...)}
+}
+
+// About names the field at fault, and returns e.
+func (e *Error) About(param string) *Error {
+	e.Param = param
+	return e
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// AppendJSON appends the error's body.
+func (e *Error) AppendJSON(dst []byte) []byte {
+	dst = AppendString(append(dst, `{"error":{"message":`...), e.Message)
+	dst = AppendString(append(dst, `,"type":`...), e.Type)
+	if dst = append(dst, `,"param":`...); e.Param == "" {
+		dst = append(dst, "null"...)
+	} else {
+		dst = AppendString(dst, e.Param)
+	}
+	dst = strconv.AppendInt(append(dst, `,"code":`...), int64(e.Status), 10)
+	return append(dst, "}}"...)
+}
+
+// Write sends the error as a whole response.
+func (e *Error) Write(w http.ResponseWriter) {
+	WriteJSON(w, e.Status, e.AppendJSON(nil))
+}
+
+// WriteJSON sends body as a whole response.
+func WriteJSON(w http.ResponseWriter, status int, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a client that has left needs no answer
+}
