@@ -1,0 +1,204 @@
+package prompt
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+
+	"github.com/inferrail/inferrail/internal/prompt/chat"
+	"github.com/inferrail/inferrail/internal/wire/jsonview"
+	"github.com/inferrail/inferrail/internal/wire/openai"
+)
+
+// Every error of Encode and Render wraps one of these.
+var (
+	// ErrInvalid marks a request that an engine would refuse.
+	ErrInvalid = chat.ErrInvalid
+	// ErrUnsupported marks a request that an engine may serve but whose tokens cannot be known here.
+	ErrUnsupported = chat.ErrUnsupported
+	// ErrTemplate marks a chat that the model's template refused or failed on, or a model without a template.
+	ErrTemplate = chat.ErrTemplate
+)
+
+const (
+	// Text names the absence of a tokenizer. Callers check for it before Load.
+	Text = "builtin:text"
+	// Sim names the simulator's stand-in tokenizer, which needs no files.
+	Sim = "builtin:sim"
+)
+
+// maxPooledBytes keeps one huge prompt from pinning its buffer.
+const maxPooledBytes = 4 << 20
+
+// Options mirror the engine flags that change what a request turns into. Sim has one chat format and ignores them.
+type Options struct {
+	ChatTemplate   string // a file's path or the template's text; "" is the model's own
+	ContentFormat  string // "", "auto", "string" or "openai"
+	TemplateKwargs []byte // a JSON object, or nil
+	Dialect        chat.Dialect
+	CacheTokens    int // the size of the cache of repeated pieces; 0 turns it off
+}
+
+// Word is a vocabulary entry of the form " word".
+type Word struct {
+	ID   uint32
+	Text string
+}
+
+// model is what differs between the stand-in and a model's own files.
+type model interface {
+	render(dst []byte, body jsonview.Value) ([]byte, error)
+	tokenize(dst []uint32, text []byte) []uint32
+	// frame returns the tokens that add_special_tokens puts around a prompt.
+	frame() (before, after []uint32)
+	words(n int) []Word
+	cacheStats() (hits, misses uint64)
+}
+
+// Encoder turns one model's requests into the token ids that its engines see. It is safe for concurrent use.
+type Encoder struct {
+	model   model
+	scratch sync.Pool // of *[]byte
+}
+
+// Load returns the encoder that spec names: Sim, or whatever Locate finds.
+func Load(spec string, o Options) (*Encoder, error) {
+	e := &Encoder{scratch: sync.Pool{New: func() any { return new([]byte) }}}
+	switch {
+	case spec == Sim:
+		e.model = simModel{}
+		return e, nil
+	case spec == Text:
+		return nil, errors.New("builtin:text stands for no tokenizer; name a model directory, org/name or builtin:sim")
+	case spec == "builtin:engine":
+		return nil, errors.New("builtin:engine is not in this release; name the model's directory or org/name, " +
+			"or builtin:text to route without tokens")
+	case strings.HasPrefix(spec, "builtin:"):
+		return nil, fmt.Errorf("there is no tokenizer %q; the built-in ones are builtin:sim and builtin:text", spec)
+	}
+	dir, err := Locate(spec)
+	if err != nil {
+		return nil, err
+	}
+	if e.model, err = loadModelDir(dir, o); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Encode appends the token ids of req's prompt to dst. On an error it returns dst as it was.
+func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
+	cut, err := readTruncation(req.Root)
+	if err != nil {
+		return dst, err
+	}
+	special, err := readFlag(req.Root, "add_special_tokens", req.Kind == openai.Completion)
+	if err != nil {
+		return dst, err
+	}
+	start := len(dst)
+	if req.Kind == openai.Completion {
+		prompt, err := onlyPrompt(req.Root)
+		if err != nil {
+			return dst, err
+		}
+		if prompt.Kind() == jsonview.Array {
+			out, err := appendIDs(dst, prompt)
+			if err != nil {
+				return dst, err
+			}
+			return cut.apply(out, start, 0, 0), nil
+		}
+	}
+
+	buf, _ := e.scratch.Get().(*[]byte)
+	defer e.scratch.Put(buf)
+	text, err := e.Render((*buf)[:0], req)
+	if err != nil {
+		return dst, err
+	}
+	if cap(text) <= maxPooledBytes {
+		*buf = text
+	}
+	var before, after []uint32
+	if special {
+		before, after = e.model.frame()
+	}
+	dst = append(e.model.tokenize(append(dst, before...), text), after...)
+	return cut.apply(dst, start, len(before), len(after)), nil
+}
+
+// Render appends the text of req's prompt to dst, before special tokens are added and before truncation. A prompt
+// given as token ids has no text, and is ErrUnsupported.
+func (e *Encoder) Render(dst []byte, req *openai.Request) ([]byte, error) {
+	if req.Kind == openai.Chat {
+		out, err := e.model.render(dst, req.Root)
+		if err != nil {
+			return dst, err
+		}
+		return out, nil
+	}
+	prompt, err := onlyPrompt(req.Root)
+	if err != nil {
+		return dst, err
+	}
+	if prompt.Kind() != jsonview.String {
+		return dst, fmt.Errorf("%w: the prompt is token ids and has no text", ErrUnsupported)
+	}
+	return prompt.AppendText(dst), nil
+}
+
+// Words returns up to n distinct words, always the same ones. Each is one token, and stays that token wherever it
+// stands in a concatenation of them.
+func (e *Encoder) Words(n int) []Word { return e.model.words(n) }
+
+// CacheStats counts the pieces of text that were found in the cache of repeated pieces, and those that were not.
+func (e *Encoder) CacheStats() (hits, misses uint64) { return e.model.cacheStats() }
+
+// onlyPrompt returns a completion's one prompt: a string, or an array that should hold token ids.
+func onlyPrompt(body jsonview.Value) (jsonview.Value, error) {
+	prompt := body.Get("prompt")
+	if isSet(body.Get("prompt_embeds")) {
+		return prompt, fmt.Errorf("%w: `prompt_embeds` has no token ids", ErrUnsupported)
+	}
+	for first := range prompt.Items() {
+		if first.Kind() == jsonview.String || first.Kind() == jsonview.Array {
+			if n := prompt.Len(); n > 1 {
+				return prompt, fmt.Errorf("%w: `prompt` is a batch of %d prompts", ErrUnsupported, n)
+			}
+			prompt = first
+		}
+		break
+	}
+	if prompt.Kind() != jsonview.String && (prompt.Kind() != jsonview.Array || prompt.Len() == 0) {
+		return prompt, fmt.Errorf("%w: `prompt` must be a string or a non-empty list of token ids", ErrInvalid)
+	}
+	return prompt, nil
+}
+
+func appendIDs(dst []uint32, list jsonview.Value) ([]uint32, error) {
+	start := len(dst)
+	for item := range list.Items() {
+		id, ok := item.Int()
+		if !ok || id < 0 || id > math.MaxUint32 {
+			return nil, fmt.Errorf("%w: `prompt[%d]` is not a token id", ErrInvalid, len(dst)-start)
+		}
+		dst = append(dst, uint32(id))
+	}
+	return dst, nil
+}
+
+func isSet(v jsonview.Value) bool { return v.Kind() != jsonview.Missing && v.Kind() != jsonview.Null }
+
+func readFlag(body jsonview.Value, name string, unset bool) (bool, error) {
+	v := body.Get(name)
+	if !isSet(v) {
+		return unset, nil
+	}
+	if v.Kind() != jsonview.Bool {
+		return false, fmt.Errorf("%w: `%s` must be true or false", ErrInvalid, name)
+	}
+	return v.Bool(), nil
+}
