@@ -8,7 +8,8 @@ import "time"
 
 // Config is everything the gateway can be told. Treat one that Load returned as immutable.
 //
-// The yaml tags are the keys. The range tags bound numbers and durations, in interval notation.
+// The yaml tags are the keys. No number or duration may be negative, and min and max tags bound it further. An int64
+// is a size in bytes.
 type Config struct {
 	Server    Server    `yaml:"server"`
 	Upstream  Upstream  `yaml:"upstream"`
@@ -33,10 +34,10 @@ type Server struct {
 	// AdminTokenFile is required when AdminListen is not loopback. Load reads it into AdminToken.
 	AdminTokenFile string `yaml:"admin_token_file"`
 	AdminToken     Secret `yaml:"-"`
-	MaxBodyBytes   int64  `yaml:"max_body_bytes,bytes" range:"[1,)"`
+	MaxBodyBytes   int64  `yaml:"max_body_bytes" min:"1" max:"2GiB"`
 	// RequestTimeout bounds the upload and the wait for a stream's first event, never an answer being generated.
-	RequestTimeout    time.Duration `yaml:"request_timeout" range:"(0,)"`
-	HeaderReadTimeout time.Duration `yaml:"header_read_timeout" range:"(0,)"`
+	RequestTimeout    time.Duration `yaml:"request_timeout" min:"1ms"`
+	HeaderReadTimeout time.Duration `yaml:"header_read_timeout" min:"1ms"`
 	ShutdownTimeout   time.Duration `yaml:"shutdown_timeout"`
 
 	ReloadInterval time.Duration `yaml:"reload_interval,inert"`
@@ -45,9 +46,9 @@ type Server struct {
 // Upstream is how engines are reached.
 type Upstream struct {
 	HTTP2          bool          `yaml:"http2"`
-	ConnectTimeout time.Duration `yaml:"connect_timeout" range:"(0,)"`
+	ConnectTimeout time.Duration `yaml:"connect_timeout" min:"1ms"`
 	// IdleTimeout is under the 5 s at which engines close idle connections, so that we close first.
-	IdleTimeout time.Duration `yaml:"idle_timeout" range:"(0,)"`
+	IdleTimeout time.Duration `yaml:"idle_timeout" min:"1ms"`
 	// MaxIdleConnections is per replica.
 	MaxIdleConnections int `yaml:"max_idle_connections"`
 }
@@ -66,7 +67,7 @@ type Model struct {
 	// ChatTemplateKwargs is a JSON object with its keys in the file's order, or nil.
 	ChatTemplateKwargs []byte `yaml:"chat_template_kwargs"`
 	// BlockSize is 0 when it is learned from the engines.
-	BlockSize int `yaml:"block_size" range:"[0,1048576]"`
+	BlockSize int `yaml:"block_size" max:"1048576"`
 	// CostModel is nil for Routing.CostModel. Otherwise it is complete: Load fills in the keys that it omits.
 	CostModel *CostModel `yaml:"cost_model"`
 
@@ -96,8 +97,8 @@ type Routing struct {
 	DefaultPolicy string `yaml:"default_policy"`
 	// Seed is 0 for a fresh one at each start.
 	Seed              uint64     `yaml:"seed"`
-	Epsilon           float64    `yaml:"epsilon"`
-	Kappa             float64    `yaml:"kappa" range:"(0,1]"`
+	Epsilon           float64    `yaml:"epsilon" max:"1000000"`
+	Kappa             float64    `yaml:"kappa" max:"1"`
 	ShortPromptTokens int        `yaml:"short_prompt_tokens"`
 	SessionAffinity   bool       `yaml:"session_affinity"`
 	CostModel         CostModel  `yaml:"cost_model"`
@@ -112,59 +113,59 @@ type Routing struct {
 
 // CostModel prices a prefill of u tokens after c cached ones at token*u + pair*u*(c + u/2) + fixed.
 type CostModel struct {
-	PrefillTokenSecs       float64 `yaml:"prefill_token_secs" range:"[0,1]"`
-	PrefillPairSecs        float64 `yaml:"prefill_pair_secs" range:"[0,0.001]"`
-	PrefillFixedSecs       float64 `yaml:"prefill_fixed_secs" range:"[0,60]"`
-	DecodeInterferenceSecs float64 `yaml:"decode_interference_secs" range:"[0,60]"`
+	PrefillTokenSecs       float64 `yaml:"prefill_token_secs" max:"1"`
+	PrefillPairSecs        float64 `yaml:"prefill_pair_secs" max:"0.001"`
+	PrefillFixedSecs       float64 `yaml:"prefill_fixed_secs" max:"60"`
+	DecodeInterferenceSecs float64 `yaml:"decode_interference_secs" max:"60"`
 }
 
 // PrefixHash tunes the policy of that name.
 type PrefixHash struct {
-	Blocks int `yaml:"blocks" range:"[1,)"`
+	Blocks int `yaml:"blocks" min:"1"`
 }
 
 // KVAware tunes the policy of that name.
 type KVAware struct {
-	CacheWeight float64 `yaml:"cache_weight" range:"[0,1000000]"`
-	LoadWeight  float64 `yaml:"load_weight" range:"[0,1000000]"`
+	CacheWeight float64 `yaml:"cache_weight" max:"1000000"`
+	LoadWeight  float64 `yaml:"load_weight" max:"1000000"`
 }
 
 // HotPrefix says when cost_model gives a prefix more than one owner. A Utilization of 0 means never.
 type HotPrefix struct {
-	Blocks      int           `yaml:"blocks" range:"[1,)"`
-	Window      time.Duration `yaml:"window" range:"(0,)"`
-	Utilization float64       `yaml:"utilization" range:"[0,1]"`
+	Blocks      int           `yaml:"blocks" min:"1"`
+	Window      time.Duration `yaml:"window" min:"1ms"`
+	Utilization float64       `yaml:"utilization" max:"1"`
 }
 
 // Queue bounds the router's own queue. A MaxLength of 0 turns it off.
 type Queue struct {
 	MaxLength int `yaml:"max_length"`
 	// MaxWait is how long a request may wait before it goes to its best replica anyway.
-	MaxWait time.Duration `yaml:"max_wait" range:"(0,)"`
+	MaxWait time.Duration `yaml:"max_wait" min:"1ms"`
 }
 
 // Health is probing and ejection.
 type Health struct {
-	Interval           time.Duration `yaml:"interval" range:"(0,)"`
-	Timeout            time.Duration `yaml:"timeout" range:"(0,)"`
-	UnhealthyThreshold int           `yaml:"unhealthy_threshold" range:"[1,)"`
-	EjectionBackoff    time.Duration `yaml:"ejection_backoff" range:"(0,)"`
-	MaxEjectionBackoff time.Duration `yaml:"max_ejection_backoff" range:"(0,)"`
-	MaxEjectionPercent int           `yaml:"max_ejection_percent" range:"[0,100]"`
+	Interval           time.Duration `yaml:"interval" min:"1ms"`
+	Timeout            time.Duration `yaml:"timeout" min:"1ms"`
+	UnhealthyThreshold int           `yaml:"unhealthy_threshold" min:"1"`
+	EjectionBackoff    time.Duration `yaml:"ejection_backoff" min:"1ms"`
+	MaxEjectionBackoff time.Duration `yaml:"max_ejection_backoff" min:"1ms"`
+	MaxEjectionPercent int           `yaml:"max_ejection_percent" max:"100"`
 }
 
 // Retry bounds the attempts of one request. MaxAttempts counts the first.
 type Retry struct {
-	MaxAttempts int           `yaml:"max_attempts" range:"[1,100]"`
+	MaxAttempts int           `yaml:"max_attempts" min:"1" max:"100"`
 	Backoff     time.Duration `yaml:"backoff"`
 }
 
 // Scraping is the load section: how the engines' metrics pages are read.
 type Scraping struct {
-	ScrapeInterval time.Duration `yaml:"scrape_interval" range:"(0,)"`
-	ScrapeTimeout  time.Duration `yaml:"scrape_timeout" range:"(0,)"`
+	ScrapeInterval time.Duration `yaml:"scrape_interval" min:"1ms"`
+	ScrapeTimeout  time.Duration `yaml:"scrape_timeout" min:"1ms"`
 	// MaxAge is the age at which a report counts as missing.
-	MaxAge time.Duration `yaml:"max_age" range:"(0,)"`
+	MaxAge time.Duration `yaml:"max_age" min:"1ms"`
 }
 
 // Tokenizer is the tokenizing of prompts at the gateway.
@@ -172,16 +173,16 @@ type Tokenizer struct {
 	// Default serves models that name no tokenizer. With "", one is looked for at the model's root.
 	Default string `yaml:"default"`
 	// Workers is 0 for one per CPU.
-	Workers     int           `yaml:"workers" range:"[0,4096]"`
-	QueueLength int           `yaml:"queue_length" range:"[0,1048576]"`
-	MaxWait     time.Duration `yaml:"max_wait" range:"(0,)"`
+	Workers     int           `yaml:"workers" max:"4096"`
+	QueueLength int           `yaml:"queue_length" max:"1048576"`
+	MaxWait     time.Duration `yaml:"max_wait" min:"1ms"`
 	CacheTokens int           `yaml:"cache_tokens"`
 }
 
 // Index is the router's picture of the engines' caches.
 type Index struct {
 	// DefaultCapacityBlocks applies to a replica whose capacity is neither configured nor published.
-	DefaultCapacityBlocks int `yaml:"default_capacity_blocks" range:"[1,)"`
+	DefaultCapacityBlocks int `yaml:"default_capacity_blocks" min:"1"`
 }
 
 // Logging is the gateway's own log.

@@ -29,7 +29,7 @@ type DNSGroup struct {
 // Observability is traces and the logs of decisions.
 type Observability struct {
 	OTLPEndpoint     string      `yaml:"otlp_endpoint,inert"`
-	TraceSampleRatio float64     `yaml:"trace_sample_ratio,inert" range:"[0,1]"`
+	TraceSampleRatio float64     `yaml:"trace_sample_ratio,inert" max:"1"`
 	DecisionLog      DecisionLog `yaml:"decision_log,inert"`
 	ShadowLog        string      `yaml:"shadow_log,inert"`
 }
@@ -37,5 +37,5 @@ type Observability struct {
 // DecisionLog is a file with a line for each sampled routing decision.
 type DecisionLog struct {
 	Path       string  `yaml:"path"`
-	SampleRate float64 `yaml:"sample_rate" range:"[0,1]"`
+	SampleRate float64 `yaml:"sample_rate" max:"1"`
 }

@@ -1,0 +1,102 @@
+# Every key, at its default. Only the model's name and the replica's url are examples, and only a url is required.
+# Keep the keys that you change, and test the result with: inferrail check --config FILE
+# docs/configuration.md is the reference. Relative paths start at this file's folder.
+
+server:
+  listen: 127.0.0.1:8080         # the client port; 0.0.0.0:8080 opens it to the network
+  admin_listen: 127.0.0.1:9090
+  admin_token_file: ""           # holds a bearer token; required when admin_listen is not loopback
+  max_body_bytes: 64MiB
+  request_timeout: 10m           # for the upload and a stream's first event; never cuts a running answer
+  header_read_timeout: 75s       # also closes idle client connections
+  shutdown_timeout: 30s          # for running requests to finish
+
+upstream:
+  http2: false                   # true speaks HTTP/2 to every engine, as h2c for http URLs
+  connect_timeout: 2s
+  idle_timeout: 4s               # keep it under the engines' own 5s
+  max_idle_connections: 1024     # per replica
+
+# Optional: models are learned from the engines. An entry adds what they do not publish.
+models:
+  - name: Qwen/Qwen3-8B          # as the engines serve it
+    aliases: []                  # other names that clients may use
+    policy: ""                   # "" is routing.default_policy
+    tokenizer: ""                # "" is tokenizer.default
+    # Give the next three the same values as the engines' flags of those names.
+    chat_template: ""            # a file or the template itself; "" is the model's own
+    chat_template_content_format: auto   # auto, string or openai
+    chat_template_kwargs: {}     # such as {enable_thinking: false}
+    block_size: 0                # tokens in a KV block; 0 learns it
+    cost_model: {}               # any keys of routing.cost_model; the rest are inherited
+
+replicas:
+  - url: http://127.0.0.1:8000
+    id: ""                       # the name in headers and logs; "" is host:port
+    models: []                   # [] is whatever the engine lists
+    max_concurrency: 0           # requests in flight; 0 is no cap
+    max_pending: 0               # streams with no first event yet; 0 is no cap
+    kv_capacity_blocks: 0        # 0 learns it
+    api_key_file: ""             # holds the engine's --api-key
+
+routing:
+  # fleet_cost, cost_model, kv_aware, prefix_hash, least_request, p2c, round_robin or random
+  default_policy: fleet_cost
+  seed: 0                        # for random choices; 0 draws a fresh one at each start
+  queue:                         # where fleet_cost holds a request whose best replica is busy
+    max_length: 4096             # 0 turns the queue off
+    max_wait: 10s                # then the request goes to its best replica anyway
+  cost_model:                    # u new tokens after c cached ones cost token*u + pair*u*(c + u/2) + fixed
+    prefill_token_secs: 0.0001
+    prefill_pair_secs: 3.3e-9
+    prefill_fixed_secs: 0.005
+    decode_interference_secs: 0.0001   # the wait that each running request adds
+
+  # The cost_model policy.
+  epsilon: 1.0                   # no replica takes over 1 + epsilon times its share of requests
+  kappa: 0.92                    # a replica with more of its KV in use takes only short prompts
+  short_prompt_tokens: 256       # the most uncached tokens that count as short
+  session_affinity: false        # send a conversation back to its last replica
+  hot_prefix:
+    blocks: 4                    # the leading blocks that identify a prefix
+    window: 10s                  # over which its demand is counted
+    utilization: 0.5             # the share of a replica at which it gains an owner; 0 turns this off
+
+  # The policies of these names.
+  prefix_hash:
+    blocks: 4
+  kv_aware:
+    cache_weight: 1.0
+    load_weight: 0.5
+
+health:
+  interval: 1s
+  timeout: 5s                    # SGLang needs over 1s
+  unhealthy_threshold: 3         # failures in a row that take a replica out
+  ejection_backoff: 5s           # doubles with each repeat
+  max_ejection_backoff: 5m
+  max_ejection_percent: 50       # of a model's replicas that failed requests may eject
+
+retry:
+  max_attempts: 3                # the first included
+  backoff: 25ms
+
+load:                            # the reading of each engine's /metrics
+  scrape_interval: 100ms
+  scrape_timeout: 1s
+  max_age: 250ms                 # an older report is not used
+
+tokenizer:
+  default: ""                    # for models that name none; "" looks on disk for the engine's model root
+  workers: 0                     # 0 is one per CPU
+  queue_length: 256              # prompts waiting for a worker
+  max_wait: 50ms                 # then the request is routed on its content
+  cache_tokens: 4194304          # remembered pieces of prompts; 0 turns the cache off
+
+index:
+  default_capacity_blocks: 16384 # when a replica's capacity is neither set nor published
+
+logging:
+  level: info                    # debug, info, warn or error
+  format: text                   # text or json
+  log_prompts: false

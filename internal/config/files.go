@@ -1,0 +1,92 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const maxSecretBytes = 16 << 10
+
+// readFile reads no further than limit, so a huge file or an endless device is refused at once. Its errors leave
+// the file's name to the caller.
+func readFile(path string, limit int64) ([]byte, error) {
+	f, err := os.Open(path)
+	var data []byte
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, limit+1))
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, failure.Err
+	}
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("over the limit of %d KiB", limit>>10)
+	}
+	return data, err
+}
+
+// resolveFiles reads the secrets, and makes the file's paths independent of the working directory. dir is the
+// config file's folder.
+func resolveFiles(r *report, c *Config, dir string) {
+	c.Server.AdminToken = readSecret(r, "server.admin_token_file", &c.Server.AdminTokenFile, dir)
+	for i := range c.Replicas {
+		rep := &c.Replicas[i]
+		rep.APIKey = readSecret(r, item("replicas", i)+".api_key_file", &rep.APIKeyFile, dir)
+	}
+	if r.flags["tokenizer.default"] == "" {
+		c.Tokenizer.Default = resolveIfPath(c.Tokenizer.Default, dir)
+	}
+	for i := range c.Models {
+		m := &c.Models[i]
+		m.Tokenizer, m.ChatTemplate = resolveIfPath(m.Tokenizer, dir), resolveIfPath(m.ChatTemplate, dir)
+	}
+	o := &c.Observability
+	o.DecisionLog.Path, o.ShadowLog = resolve(o.DecisionLog.Path, dir), resolve(o.ShadowLog, dir)
+}
+
+func resolve(path, dir string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// resolveIfPath leaves alone a value that may be something other than a path: org/name, or a template's own text.
+func resolveIfPath(value, dir string) string {
+	path := resolve(value, dir)
+	first, _, _ := strings.Cut(value, "/")
+	if _, err := os.Stat(path); err == nil || first == "." || first == ".." || first == "~" {
+		return path
+	}
+	return value
+}
+
+func readSecret(r *report, path string, file *string, dir string) Secret {
+	if *file == "" {
+		return ""
+	}
+	*file = resolve(*file, dir)
+	data, err := readFile(*file, maxSecretBytes)
+	// The file's name stays out of messages, since a common mistake is to put the secret itself in its place.
+	switch secret := strings.TrimSpace(toUTF8(data)); {
+	case err != nil:
+		r.failf(path, "cannot read the file (%v): name one that holds the secret, by a path from the config file's folder", err)
+	case secret == "":
+		r.failf(path, "the file is empty: put the secret in it")
+	case !isVisibleASCII(secret):
+		r.failf(path, "the file has several words or lines, or text that is not ASCII: put the secret alone in it")
+	default:
+		return Secret(secret)
+	}
+	return ""
+}
