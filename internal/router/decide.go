@@ -1,0 +1,80 @@
+package router
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/router/policy"
+)
+
+// decision is a pick that has not been acted on. It points into the router's scratch space, so it lasts until the
+// next one.
+type decision struct {
+	policy.Choice
+	req     *Request
+	target  *target
+	winner  *policy.Candidate
+	untried int // candidates that no earlier attempt went to
+}
+
+// decide offers the usable targets to the pool's policy. It changes nothing.
+func (r *Router) decide(now time.Duration, req *Request) (decision, error) {
+	pool := req.Pool
+	r.blocks = r.index.Lookup(r.blocks, req.Prompt.Blocks)
+	r.links = r.index.Lookup(r.links, req.Prompt.Outline.Other)
+	full := r.offer(now, req, req.Tried)
+	untried := len(r.candidates)
+	if untried == 0 && len(req.Tried) > 0 {
+		full = r.offer(now, req, nil)
+	}
+	switch {
+	case len(r.candidates) > 0:
+	case full:
+		return decision{}, ErrFleetFull
+	default:
+		return decision{}, ErrNoReplica
+	}
+	// Chance moves on only with a commit, so an explanation foretells the next pick and a seed replays them all.
+	chance := policy.Mix(policy.Mix(r.config.Seed) + pool.commits)
+	r.view = policy.Request{Prompt: req.Prompt, Session: req.Session, Now: now, Chance: chance}
+	choice := pool.policy.Pick(&r.view, r.candidates)
+	winner := &r.candidates[choice.Winner]
+	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner, untried: untried}, nil
+}
+
+// offer fills r.candidates, and reports whether it passed over a replica for being full.
+func (r *Router) offer(now time.Duration, req *Request, skip []*fleet.Replica) (full bool) {
+	r.candidates = slices.Grow(r.candidates[:0], len(req.Pool.targets))
+	for _, t := range req.Pool.targets {
+		if state := t.Replica.State(now, req.Stream); state != fleet.Usable {
+			full = full || state == fleet.Full
+		} else if !slices.Contains(skip, t.Replica) {
+			r.candidates = r.candidates[:len(r.candidates)+1]
+			r.describe(&r.candidates[len(r.candidates)-1], now, req, t)
+		}
+	}
+	return full
+}
+
+// describe fills in a target as it stands for the request that was last looked up.
+func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, t *target) {
+	slot, prompt := t.Cache.Slot(), req.Prompt
+	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now), Waiting: len(t.waiters)}
+
+	matched := int(r.blocks[slot]) * prompt.BlockTokens
+	if links := r.links[slot]; links > 0 {
+		matched = max(matched, prompt.Outline.Ends[links-1])
+	}
+	c.Match[kv.GPU] = t.Reusable(matched, prompt.Tokens)
+	c.Prefill, c.Load = req.Pool.cost.Price(prompt.Tokens, c.Match)
+
+	c.Queued, c.Prefilling = t.Queued(now)
+	c.Running = c.InFlight - c.Prefilling
+	c.Queued += t.waitingPrice
+	c.Prefilling += c.Waiting
+	if load := t.Load(now); load != nil {
+		c.Running, c.KVUsage = max(c.Running, load.Running), load.KVUsage
+	}
+}

@@ -1,0 +1,104 @@
+package router
+
+import (
+	"slices"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/router/policy"
+)
+
+// Explanation is what Route would do with a request, and why.
+type Explanation struct {
+	Err       error          // the rejection, if it would be one
+	Winner    *fleet.Replica // nil if there is no candidate
+	Steer     policy.Steer
+	KVWaived  bool
+	DecidedBy Term // empty unless a policy that prices targets had two to choose from
+	Waits     bool // it would get a ticket
+	Targets   []TargetView
+}
+
+// TargetView is one of the pool's targets, offered to the policy or not.
+type TargetView struct {
+	policy.Candidate
+	Replica *fleet.Replica
+	State   fleet.State
+}
+
+// Term is the part of a price that put the winner furthest ahead of the runner-up.
+type Term string
+
+// The terms.
+const (
+	ByQueue    Term = "queue"
+	ByPrefill  Term = "prefill"
+	ByTierLoad Term = "tier_load"
+	ByInFlight Term = "in_flight" // fleet_cost's second factor, or the rule that breaks ties
+	ByChance   Term = "chance"
+)
+
+// Explain makes a pick and acts on none of it.
+func (r *Router) Explain(now time.Duration, req *Request) Explanation {
+	d, err := r.decide(now, req)
+	e := Explanation{Err: err, Steer: d.Steer, KVWaived: d.KVWaived}
+	if err == nil {
+		e.Winner, e.Waits = d.target.Replica, r.mustWait(now, d, r.turn(now))
+		e.DecidedBy = decidedBy(d, r.candidates)
+		if e.Waits && r.queue.round.Len() >= r.config.MaxQueueLength {
+			e.Err = ErrQueueFull
+		}
+	}
+	for _, t := range req.Pool.targets {
+		view := TargetView{Replica: t.Replica, State: t.Replica.State(now, req.Stream)}
+		if i := slices.IndexFunc(r.candidates, func(c policy.Candidate) bool { return c.Slot == t.Cache.Slot() }); i >= 0 {
+			view.Candidate = r.candidates[i]
+		} else {
+			r.describe(&view.Candidate, now, req, t)
+		}
+		if view.Estimate == (policy.Estimate{}) {
+			view.Estimate = policy.Estimate{Queue: view.Queued, Prefill: view.Prefill, Tier: view.Load}
+		}
+		e.Targets = append(e.Targets, view)
+	}
+	return e
+}
+
+func decidedBy(d decision, candidates []policy.Candidate) Term {
+	var second *policy.Candidate
+	for i := range candidates {
+		if c := &candidates[i]; c != d.winner && c.Guard == "" && (second == nil || c.Score < second.Score) {
+			second = c
+		}
+	}
+	if second == nil || d.Steer == policy.Session || d.winner.Estimate == (policy.Estimate{}) {
+		return ""
+	}
+	// Each term's lead is the score that the winner would lose by having the runner-up's value for it alone.
+	w, s := d.winner.Estimate, second.Estimate
+	score := func(queue, prefill, tier time.Duration, load *policy.Candidate) int64 {
+		e := policy.Estimate{Queue: queue, Prefill: prefill, Tier: tier}
+		if d.req.Pool.policyName == policy.FleetCost {
+			return policy.FleetScore(e, load)
+		}
+		return int64(e.TTFT())
+	}
+	term, worst := ByChance, d.winner.Score
+	if d.winner.InFlight < second.InFlight {
+		term = ByInFlight
+	}
+	for _, swapped := range []struct {
+		term  Term
+		score int64
+	}{
+		{ByQueue, score(s.Queue, w.Prefill, w.Tier, d.winner)},
+		{ByPrefill, score(w.Queue, s.Prefill, w.Tier, d.winner)},
+		{ByTierLoad, score(w.Queue, w.Prefill, s.Tier, d.winner)},
+		{ByInFlight, score(w.Queue, w.Prefill, w.Tier, second)},
+	} {
+		if swapped.score > worst {
+			term, worst = swapped.term, swapped.score
+		}
+	}
+	return term
+}

@@ -1,0 +1,43 @@
+package fleet
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// standingPrefill is the queued work, in real time, beyond which a target is shut. It is about half a full engine
+	// step on small and large GPUs alike, because engines size their steps to the device: enough to keep one busy,
+	// and little enough to leave the order of the rest to the router.
+	standingPrefill = 100 * time.Millisecond
+	// maxKVShare is how full a busy target's KV memory may get with prompts; the rest is for their answers.
+	maxKVShare = 0.95
+)
+
+// Never is the time of something that no amount of waiting brings about.
+const Never = time.Duration(math.MaxInt64)
+
+// OpensAt returns now if the target should be sent a prompt with this many uncached tokens. Otherwise it returns when
+// to ask again, if no first token, completion or report comes sooner.
+//
+// Only evidence shuts a target, never a default. For prefill that is a stream still waiting for its first token on a
+// target where queued work has been seen to cause delay. For memory it is the engine's own fresh report.
+func (t *Target) OpensAt(now time.Duration, uncachedTokens int) time.Duration {
+	if load := t.Load(now); load != nil && t.capacityKnown && t.inFlight > 0 {
+		capacity := float64(t.Cache.CapacityTokens())
+		if min(float64(t.Cache.PinnedTokens()), load.KVUsage*capacity)+float64(uncachedTokens) > maxKVShare*capacity {
+			return t.loadExpires
+		}
+	}
+	queued, _ := t.Queued(now)
+	p, delay := &t.prefills, t.speed.Delay()
+	if p.streams == 0 || scale(queued, delay) <= standingPrefill {
+		return now
+	}
+	excess := p.price - scale(standingPrefill, 1/delay)
+	if excess > p.head.Price && p.head.Stream {
+		return Never
+	}
+	// The extra microsecond outweighs rounding, so that the answer at that time is a different one.
+	return max(now, p.since+scale(min(excess, p.head.Price), t.speed.Pace())) + time.Microsecond
+}

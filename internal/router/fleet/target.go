@@ -1,0 +1,162 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router/cost"
+	"github.com/inferrail/inferrail/internal/router/index"
+)
+
+// DefaultBlockSize is assumed until an engine reports its own.
+const DefaultBlockSize = 16
+
+// Target is the unit of routing: one KV cache and one scheduler.
+type Target struct {
+	Replica   *Replica
+	Key       uint64 // stands for the target in hashes; the same in every gateway
+	Cache     *index.Cache
+	BlockSize int
+
+	inFlight   int
+	unanswered int           // requests with no first byte yet, streamed or not
+	busyUntil  time.Duration // when the work sent so far would end if it ran at its price
+	prefills   prefills
+	speed      cost.Speed
+
+	load          Load
+	loadExpires   time.Duration
+	capacityKnown bool
+}
+
+// Load is what an engine says of itself.
+type Load struct {
+	Running, Waiting int
+	KVUsage          float64 // the share of KV memory that live requests hold
+
+	BlockSize, CapacityTokens int // 0 if not published
+	PrefixCachingOff          bool
+
+	// A counter that only a restart lowers, and the process's start time or 0.
+	PrefixQueries, StartTime float64
+}
+
+// AddTarget gives the replica one more target, with a cache of defaultBlocks until a better figure is known.
+func (r *Replica) AddTarget(x *index.Index, defaultBlocks int) *Target {
+	t := &Target{Replica: r, BlockSize: DefaultBlockSize, capacityKnown: r.KVCapacityBlocks > 0}
+	t.Key = kv.Root(r.ID).Lo + uint64(len(r.Targets))
+	if t.capacityKnown {
+		defaultBlocks = r.KVCapacityBlocks
+	}
+	t.Cache = x.NewCache(defaultBlocks * t.BlockSize)
+	r.Targets = append(r.Targets, t)
+	return t
+}
+
+// Report applies an engine's own account, which is believed until expires.
+func (t *Target) Report(load Load, expires time.Duration) {
+	if load.PrefixQueries < t.load.PrefixQueries || (t.load.StartTime != 0 && load.StartTime != t.load.StartTime) {
+		t.Cache.Clear()
+	}
+	t.load, t.loadExpires = load, expires
+	if load.BlockSize > 0 {
+		t.BlockSize = load.BlockSize
+	}
+	if blocks := t.Replica.KVCapacityBlocks; blocks > 0 {
+		t.Cache.Resize(blocks * t.BlockSize)
+	} else if load.CapacityTokens > 0 {
+		t.Cache.Resize(load.CapacityTokens)
+		t.capacityKnown = true
+	}
+}
+
+// Load returns the engine's last report if it is still fresh, and nil otherwise.
+func (t *Target) Load(now time.Duration) *Load {
+	if now >= t.loadExpires {
+		return nil
+	}
+	return &t.load
+}
+
+// Reusable returns how many of a prompt's matched tokens the engine would skip: whole blocks only, and never the last
+// token, whose output it needs.
+func (t *Target) Reusable(matched, promptTokens int) int {
+	if matched == 0 || t.load.PrefixCachingOff {
+		return 0
+	}
+	matched = min(matched, max(promptTokens-1, 0))
+	return matched - matched%t.BlockSize
+}
+
+// InFlight counts the requests that hold a lease on the target.
+func (t *Target) InFlight() int { return t.inFlight }
+
+// Backlog is the prefill queued on the target if everything runs at its price, and nothing once every request has
+// been answered.
+func (t *Target) Backlog(now time.Duration) time.Duration {
+	return max(t.busyUntil-now, 0)
+}
+
+// Work is one request's stay on a target.
+type Work struct {
+	Price  time.Duration // of its prefill
+	Stream bool
+
+	sent, ahead time.Duration // when it was sent, and the price of what was queued then
+	answered    bool
+	queued      bool
+	prev, next  *Work
+}
+
+// Answered reports whether the engine has produced output for the work.
+func (w *Work) Answered() bool { return w.answered }
+
+// Start books work on the target. The caller must End it once.
+func (t *Target) Start(now time.Duration, w *Work) {
+	w.ahead, _ = t.Queued(now)
+	w.sent = now
+	t.prefills.push(now, w)
+	t.busyUntil = max(t.busyUntil, now) + w.Price
+	t.inFlight++
+	t.Replica.inFlight++
+	t.unanswered++
+	if w.Stream {
+		t.Replica.pending++
+	}
+}
+
+// FirstToken notes a stream's first event, or the head of a whole answer. Later calls do nothing.
+func (t *Target) FirstToken(now time.Duration, w *Work) {
+	if w.answered {
+		return
+	}
+	t.prefills.drain(now, t.speed.Pace())
+	if w.Stream {
+		busy := now - max(w.sent, t.prefills.since)
+		cleared := w.Price + t.prefills.removeUnseenBefore(now, w)
+		t.speed.Observe(cost.Sample{TTFT: now - w.sent, Own: w.Price, Ahead: w.ahead, Busy: busy, Cleared: cleared})
+	}
+	w.answered = true
+	t.stopWaiting(now, w)
+}
+
+// End takes work off the target, however it went.
+func (t *Target) End(now time.Duration, w *Work) {
+	if !w.answered {
+		t.prefills.drain(now, t.speed.Pace())
+		t.busyUntil -= w.Price
+		t.stopWaiting(now, w)
+	}
+	t.inFlight--
+	t.Replica.inFlight--
+}
+
+func (t *Target) stopWaiting(now time.Duration, w *Work) {
+	t.prefills.remove(now, w)
+	if w.Stream {
+		t.Replica.pending--
+	}
+	if t.unanswered--; t.unanswered == 0 {
+		t.busyUntil = 0
+	}
+}

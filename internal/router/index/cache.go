@@ -1,0 +1,141 @@
+package index
+
+import "github.com/inferrail/inferrail/internal/kv"
+
+// Cache shadows one target's KV cache. As in an engine, the blocks of requests in flight cannot be evicted, and the
+// rest go in the order they were released, each prompt's tail first.
+type Cache struct {
+	index *Index
+	slot  int32
+	epoch uint32 // counts Clear calls, which void the pins made before them
+
+	capacityTokens int
+	heldTokens     int
+	pinnedTokens   int
+
+	idle, pinned holding // heads of two rings; idle.next is the next to be evicted
+}
+
+// holding is one cache's share in one run.
+type holding struct {
+	run        *run
+	pins       int // requests in flight through this run; while there are any, all of it counts as held
+	computed   int // leading blocks that stay if those requests fail
+	prev, next *holding
+}
+
+func (h *holding) linkAfter(at *holding) {
+	h.prev, h.next = at, at.next
+	at.next.prev, at.next = h, h
+}
+
+func (h *holding) unlink() {
+	h.prev.next, h.next.prev = h.next, h.prev
+}
+
+// NewCache adds an empty cache to the index.
+func (x *Index) NewCache(capacityTokens int) *Cache {
+	c := &Cache{index: x, slot: int32(x.caches), capacityTokens: capacityTokens}
+	c.idle.prev, c.idle.next = &c.idle, &c.idle
+	c.pinned.prev, c.pinned.next = &c.pinned, &c.pinned
+	x.caches++
+	return c
+}
+
+// Slot is the cache's position in what Lookup returns.
+func (c *Cache) Slot() int { return int(c.slot) }
+
+// CapacityTokens is the size that the cache is trimmed to.
+func (c *Cache) CapacityTokens() int { return c.capacityTokens }
+
+// HeldTokens is the size of all that the cache holds.
+func (c *Cache) HeldTokens() int { return c.heldTokens }
+
+// PinnedTokens is the size of the distinct blocks that requests in flight use.
+func (c *Cache) PinnedTokens() int { return c.pinnedTokens }
+
+// Resize sets the capacity, evicting if it has to.
+func (c *Cache) Resize(capacityTokens int) {
+	c.capacityTokens = capacityTokens
+	c.trim()
+}
+
+// Clear forgets everything, for an engine that has restarted.
+func (c *Cache) Clear() {
+	for _, ring := range []*holding{&c.idle, &c.pinned} {
+		for ring.next != ring {
+			r := ring.next.run
+			c.index.drop(r, r.find(c.slot))
+		}
+	}
+	c.heldTokens, c.pinnedTokens = 0, 0
+	c.epoch++
+}
+
+// Pin is a prompt in flight. The zero Pin holds nothing.
+type Pin struct {
+	last  *run
+	epoch uint32
+}
+
+// Record notes that a prompt is on its way to the target. Its blocks count as held from now on, since a later request
+// finds them computed by the time its own turn comes. The caller must Release the pin once.
+func (c *Cache) Record(blocks []kv.Hash, blockTokens int) Pin {
+	last := c.index.insert(blocks, blockTokens)
+	for r := last; r != nil; r = r.parent {
+		i := r.find(c.slot)
+		if i < 0 {
+			i = len(r.holders)
+			r.holders = append(r.holders, holder{slot: c.slot, holding: &holding{run: r}})
+			r.holders[i].linkAfter(&c.pinned)
+		}
+		h := &r.holders[i]
+		if h.pins++; h.pins == 1 {
+			h.unlink()
+			h.linkAfter(&c.pinned)
+			c.pinnedTokens += len(r.hashes) * r.blockTokens
+			c.hold(r, i, len(r.hashes))
+		}
+	}
+	c.trim()
+	return Pin{last, c.epoch}
+}
+
+// Release ends a pin. If the engine did not compute the prompt, whatever only this request added is taken back.
+func (c *Cache) Release(pin Pin, computed bool) {
+	if pin.epoch != c.epoch {
+		return
+	}
+	for r := pin.last; r != nil; r = r.parent {
+		i := r.find(c.slot)
+		h := r.holders[i].holding
+		if computed {
+			h.computed = len(r.hashes)
+		}
+		if h.pins--; h.pins == 0 {
+			h.unlink()
+			h.linkAfter(c.idle.prev)
+			c.pinnedTokens -= len(r.hashes) * r.blockTokens
+			c.hold(r, i, h.computed)
+		}
+	}
+	c.trim()
+}
+
+// hold sets how many blocks of a run its holder i has.
+func (c *Cache) hold(r *run, i, blocks int) {
+	c.heldTokens += (blocks - int(r.holders[i].blocks)) * r.blockTokens
+	if r.holders[i].blocks = int32(blocks); blocks == 0 {
+		c.index.drop(r, i)
+	}
+}
+
+func (c *Cache) trim() {
+	for c.heldTokens > c.capacityTokens && c.idle.next != &c.idle {
+		h := c.idle.next
+		r := h.run
+		excess := (c.heldTokens - c.capacityTokens + r.blockTokens - 1) / r.blockTokens
+		h.computed = max(h.computed-excess, 0)
+		c.hold(r, r.find(c.slot), h.computed)
+	}
+}

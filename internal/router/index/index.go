@@ -1,0 +1,135 @@
+// Package index predicts what each target's KV cache holds, from the prompts that were sent there. It is part of the
+// router core and imports only kv.
+//
+// All targets share one prefix tree whose nodes are runs of blocks. A chained hash names its whole prefix, so a run
+// is found by its first hash and compared by binary search, and the cost of a prompt follows the number of forks on
+// its path rather than its length.
+package index
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/inferrail/inferrail/internal/kv"
+)
+
+// Index is the tree. It is not safe for concurrent use.
+type Index struct {
+	runs   map[kv.Hash]*run // by first hash
+	caches int
+}
+
+// run is a stretch of blocks with no fork in it. It lives while some cache holds a part of it. A cache that holds any
+// of a run holds all of its ancestors.
+type run struct {
+	hashes      []kv.Hash
+	blockTokens int
+	parent      *run
+	holders     []holder
+}
+
+// holder is kept inside its run, so that a lookup follows no pointer per target.
+type holder struct {
+	slot   int32
+	blocks int32 // leading blocks of the run that a lookup credits
+	*holding
+}
+
+// New returns an empty index.
+func New() *Index {
+	return &Index{runs: map[kv.Hash]*run{}}
+}
+
+// Lookup returns, by cache slot, how many leading blocks each cache holds. It reuses dst's memory.
+func (x *Index) Lookup(dst []int32, blocks []kv.Hash) []int32 {
+	dst = slices.Grow(dst[:0], x.caches)[:x.caches]
+	clear(dst)
+	for depth := 0; depth < len(blocks); {
+		r := x.runs[blocks[depth]]
+		if r == nil {
+			break
+		}
+		shared := r.shared(blocks[depth:])
+		for _, h := range r.holders {
+			dst[h.slot] = int32(depth) + min(h.blocks, int32(shared))
+		}
+		if shared < len(r.hashes) {
+			break
+		}
+		depth += shared
+	}
+	return dst
+}
+
+// shared counts the leading blocks that the run has in common with blocks.
+func (r *run) shared(blocks []kv.Hash) int {
+	n := min(len(r.hashes), len(blocks))
+	if r.hashes[n-1] == blocks[n-1] {
+		return n
+	}
+	return sort.Search(n-1, func(i int) bool { return r.hashes[i] != blocks[i] })
+}
+
+// insert makes blocks a path of whole runs and returns the last of them.
+func (x *Index) insert(blocks []kv.Hash, blockTokens int) *run {
+	var last *run
+	for len(blocks) > 0 {
+		r := x.runs[blocks[0]]
+		if r == nil {
+			r = &run{hashes: slices.Clone(blocks), blockTokens: blockTokens, parent: last}
+			x.runs[blocks[0]] = r
+		} else if shared := r.shared(blocks); shared < len(r.hashes) {
+			r = x.split(r, shared)
+		}
+		last, blocks = r, blocks[len(r.hashes):]
+	}
+	return last
+}
+
+// split cuts a run after n blocks and returns the upper part. The lower part keeps its identity, because children
+// and pins point at it.
+func (x *Index) split(lower *run, n int) *run {
+	// The copy keeps a short, long-lived prefix from holding on to the memory of a long prompt.
+	upper := &run{hashes: slices.Clone(lower.hashes[:n]), blockTokens: lower.blockTokens, parent: lower.parent}
+	lower.hashes, lower.parent = lower.hashes[n:], upper
+	x.runs[upper.hashes[0]] = upper
+
+	upper.holders = make([]holder, len(lower.holders))
+	remaining := lower.holders[:0]
+	for i, h := range lower.holders {
+		if int(h.blocks) <= n {
+			h.run, upper.holders[i] = upper, h
+			continue
+		}
+		above := &holding{run: upper, pins: h.pins, computed: min(h.computed, n)}
+		above.linkAfter(h.holding) // an engine evicts a prompt from its tail
+		upper.holders[i] = holder{h.slot, int32(n), above}
+		h.blocks, h.computed = h.blocks-int32(n), max(h.computed-n, 0)
+		remaining = append(remaining, h)
+	}
+	clear(lower.holders[len(remaining):])
+	if lower.holders = remaining; len(remaining) > 0 {
+		x.runs[lower.hashes[0]] = lower
+	}
+	return upper
+}
+
+// find returns the position of a cache among the run's holders, or -1.
+func (r *run) find(slot int32) int {
+	for i := range r.holders {
+		if r.holders[i].slot == slot {
+			return i
+		}
+	}
+	return -1
+}
+
+// drop removes a run's holder, and the run with its last one.
+func (x *Index) drop(r *run, i int) {
+	last := len(r.holders) - 1
+	r.holders[i].unlink()
+	r.holders[i], r.holders[last] = r.holders[last], holder{}
+	if r.holders = r.holders[:last]; last == 0 {
+		delete(x.runs, r.hashes[0])
+	}
+}

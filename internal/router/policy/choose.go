@@ -1,0 +1,53 @@
+package policy
+
+import (
+	"math"
+	"math/bits"
+)
+
+// lowest returns the unguarded candidate with the lowest score. Scores within best>>tieShift of the best are ties,
+// which go to fewer requests in flight and then to chance.
+func lowest(req *Request, candidates []Candidate, tieShift uint) int {
+	best := int64(math.MaxInt64)
+	for i := range candidates {
+		if c := &candidates[i]; c.Score < best && c.Guard == "" {
+			best = c.Score
+		}
+	}
+	margin := max(best, 0) >> tieShift
+	winner, winnerLot := -1, uint64(0)
+	for i := range candidates {
+		c := &candidates[i]
+		if c.Score-best > margin || c.Guard != "" {
+			continue
+		}
+		lot := Mix(req.Chance ^ c.Key)
+		if winner < 0 || c.InFlight < candidates[winner].InFlight ||
+			(c.InFlight == candidates[winner].InFlight && lot > winnerLot) {
+			winner, winnerLot = i, lot
+		}
+	}
+	return winner
+}
+
+// exactTies is the tieShift under which only equal scores tie.
+const exactTies = 63
+
+// Mix scrambles x, with the finaliser of SplitMix64.
+func Mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
+
+// below maps chance to a number in [0, n).
+func below(chance uint64, n int) int {
+	hi, _ := bits.Mul64(chance, uint64(n))
+	return int(hi)
+}
+
+// forgetful is embedded by policies that keep no state.
+type forgetful struct{}
+
+func (forgetful) Commit(*Request, *Candidate) {}
