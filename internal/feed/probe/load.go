@@ -141,7 +141,9 @@ func (t *tally) add(s promtext.Sample) {
 	m.max = max(m.max, s.Value)
 }
 
-func (t *tally) has(metric int) bool { return t.metrics[metric].series > 0 || t.metrics[metric].invalid }
+func (t *tally) has(metric int) bool {
+	return t.metrics[metric].series > 0 || t.metrics[metric].invalid
+}
 
 // either prefers a metric's current name. Some releases publish both.
 func (t *tally) either(current, old int) int {
