@@ -19,15 +19,16 @@ type decision struct {
 	untried int // candidates that no earlier attempt went to
 }
 
-// decide offers the usable targets to the pool's policy. It changes nothing.
-func (r *Router) decide(now time.Duration, req *Request) (decision, error) {
+// decide offers the usable targets to the pool's policy. It changes nothing. If the request is first in line at a
+// target, that one is firstAt, and the waiters behind it there do not count against it.
+func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decision, error) {
 	pool := req.Pool
 	r.blocks = r.index.Lookup(r.blocks, req.Prompt.Blocks)
 	r.links = r.index.Lookup(r.links, req.Prompt.Outline.Other)
-	full := r.offer(now, req, req.Tried)
+	full := r.offer(now, req, req.Tried, firstAt)
 	untried := len(r.candidates)
 	if untried == 0 && len(req.Tried) > 0 {
-		full = r.offer(now, req, nil)
+		full = r.offer(now, req, nil, firstAt)
 	}
 	switch {
 	case len(r.candidates) > 0:
@@ -45,23 +46,23 @@ func (r *Router) decide(now time.Duration, req *Request) (decision, error) {
 }
 
 // offer fills r.candidates, and reports whether it passed over a replica for being full.
-func (r *Router) offer(now time.Duration, req *Request, skip []*fleet.Replica) (full bool) {
+func (r *Router) offer(now time.Duration, req *Request, skip []*fleet.Replica, firstAt *target) (full bool) {
 	r.candidates = slices.Grow(r.candidates[:0], len(req.Pool.targets))
 	for _, t := range req.Pool.targets {
 		if state := t.Replica.State(now, req.Stream); state != fleet.Usable {
 			full = full || state == fleet.Full
 		} else if !slices.Contains(skip, t.Replica) {
 			r.candidates = r.candidates[:len(r.candidates)+1]
-			r.describe(&r.candidates[len(r.candidates)-1], now, req, t)
+			r.describe(&r.candidates[len(r.candidates)-1], now, req, t, t != firstAt)
 		}
 	}
 	return full
 }
 
 // describe fills in a target as it stands for the request that was last looked up.
-func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, t *target) {
+func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, t *target, withWaiters bool) {
 	slot, prompt := t.Cache.Slot(), req.Prompt
-	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now), Waiting: len(t.waiters)}
+	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now)}
 
 	matched := int(r.blocks[slot]) * prompt.BlockTokens
 	if links := r.links[slot]; links > 0 {
@@ -72,8 +73,10 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 
 	c.Queued, c.Prefilling = t.Queued(now)
 	c.Running = c.InFlight - c.Prefilling
-	c.Queued += t.waitingPrice
-	c.Prefilling += c.Waiting
+	if withWaiters {
+		c.Waiting = len(t.waiters)
+		c.Queued, c.Prefilling = c.Queued+t.waitingPrice, c.Prefilling+c.Waiting
+	}
 	if load := t.Load(now); load != nil {
 		c.Running, c.KVUsage = max(c.Running, load.Running), load.KVUsage
 	}

@@ -40,7 +40,7 @@ const (
 
 // Explain makes a pick and acts on none of it.
 func (r *Router) Explain(now time.Duration, req *Request) Explanation {
-	d, err := r.decide(now, req)
+	d, err := r.decide(now, req, nil)
 	e := Explanation{Err: err, Steer: d.Steer, KVWaived: d.KVWaived}
 	if err == nil {
 		e.Winner, e.Waits = d.target.Replica, r.mustWait(now, d, r.turn(now))
@@ -54,7 +54,7 @@ func (r *Router) Explain(now time.Duration, req *Request) Explanation {
 		if i := slices.IndexFunc(r.candidates, func(c policy.Candidate) bool { return c.Slot == t.Cache.Slot() }); i >= 0 {
 			view.Candidate = r.candidates[i]
 		} else {
-			r.describe(&view.Candidate, now, req, t)
+			r.describe(&view.Candidate, now, req, t, true)
 		}
 		if view.Estimate == (policy.Estimate{}) {
 			view.Estimate = policy.Estimate{Queue: view.Queued, Prefill: view.Prefill, Tier: view.Load}

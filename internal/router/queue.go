@@ -136,8 +136,12 @@ func (r *Router) release(now time.Duration, t *target) {
 }
 
 func (r *Router) reconsider(now time.Duration, ticket *Ticket) {
+	var firstAt *target
+	if ticket.position == 0 {
+		firstAt = ticket.target
+	}
 	r.unpark(ticket)
-	d, err := r.decide(now, ticket.req)
+	d, err := r.decide(now, ticket.req, firstAt)
 	switch {
 	case err != nil:
 		ticket.Err = err

@@ -121,7 +121,7 @@ type Request struct {
 // Route answers with exactly one of a lease, a ticket that waits for one, and a rejection.
 func (r *Router) Route(now time.Duration, req *Request) (*Lease, *Ticket, error) {
 	r.advance(now)
-	d, err := r.decide(now, req)
+	d, err := r.decide(now, req, nil)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"syscall"
+
+	"github.com/inferrail/inferrail/internal/config"
 )
 
 // Listen opens a TCP listener. Its errors are written for the user: hint names the flag or key that sets addr.
@@ -22,3 +24,18 @@ func Listen(addr, hint string) (net.Listener, error) {
 	}
 	return nil, fmt.Errorf("cannot listen on %s (set by %s): %w", addr, hint, err)
 }
+
+// ListenBoth opens the client port and the admin port.
+func ListenBoth(cfg config.Server) (clients, admins net.Listener, err error) {
+	if clients, err = Listen(cfg.Listen, "--listen"); err != nil {
+		return nil, nil, err
+	}
+	if admins, err = Listen(cfg.AdminListen, "--admin-listen"); err != nil {
+		clients.Close()
+		return nil, nil, err
+	}
+	return clients, admins, nil
+}
+
+// URL returns the base URL of a listener.
+func URL(l net.Listener) string { return "http://" + l.Addr().String() }

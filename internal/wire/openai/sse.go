@@ -1,5 +1,7 @@
 package openai
 
+import "bytes"
+
 // FirstEvent finds where a stream stops being comments and padding and starts to carry data. Engines send their
 // response head, and perhaps keep-alive comments, before any work is done, so only data shows progress.
 // The zero value is at the start of a stream.
@@ -24,4 +26,11 @@ func (f *FirstEvent) Scan(chunk []byte) bool {
 		}
 	}
 	return f.matched == len(dataField)
+}
+
+// OpensWithError reports whether the first event among a stream's opening bytes is an error. Engines send the
+// failures that they find after their 200 head this way.
+func OpensWithError(opening []byte) bool {
+	_, data, _ := bytes.Cut(opening, []byte(dataField))
+	return bytes.HasPrefix(bytes.TrimLeft(data, " "), []byte(`{"error"`))
 }

@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/inferrail/inferrail/internal/gateway"
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/router/policy"
+	"github.com/inferrail/inferrail/internal/wire/openai"
+)
+
+// explanation is the body of /admin/explain. Its names are public; docs/routing.md gives their meaning.
+type explanation struct {
+	Model        string        `json:"model"`
+	Policy       string        `json:"policy"`
+	Keys         string        `json:"keys"`
+	Untokenized  string        `json:"untokenized,omitzero"`
+	PromptTokens int           `json:"prompt_tokens"`
+	Blocks       int           `json:"blocks"`
+	Winner       *string       `json:"winner"`
+	DecidedBy    router.Term   `json:"decided_by,omitzero"`
+	Steered      policy.Steer  `json:"steered,omitzero"`
+	KVWaived     bool          `json:"kv_waived,omitzero"`
+	Waits        bool          `json:"waits"`
+	Rejected     string        `json:"rejected,omitzero"`
+	Replicas     []replicaView `json:"replicas"`
+}
+
+type replicaView struct {
+	Replica      string       `json:"replica"`
+	Offered      bool         `json:"offered"`
+	State        fleet.State  `json:"state"`
+	InFlight     int          `json:"in_flight"`
+	Waiting      int          `json:"waiting"`
+	KVUsage      float64      `json:"kv_usage"`
+	CachedTokens int          `json:"cached_tokens"`
+	QueuedSecs   float64      `json:"queued_secs"`
+	Guard        policy.Guard `json:"guard,omitzero"`
+	Estimate     estimate     `json:"estimate"`
+	CostSecs     float64      `json:"cost_secs,omitzero"`
+}
+
+type estimate struct {
+	QueueSecs   float64 `json:"queue_secs"`
+	PrefillSecs float64 `json:"prefill_secs"`
+	TierSecs    float64 `json:"tier_secs"`
+	TTFTSecs    float64 `json:"ttft_secs"`
+}
+
+func (a *Admin) explain(w http.ResponseWriter, r *http.Request, kind openai.Kind) {
+	call := a.Intake.Read(w, r, kind)
+	if call == nil {
+		return
+	}
+	defer call.Release()
+	if asked, used := r.URL.Query().Get("policy"), call.Model.Pool.Policy(); asked != "" && asked != used {
+		gateway.Refuse(w, openai.Errorf(http.StatusBadRequest, "The model `%s` is routed by %s, not %.40s.", call.Model.Name, used, asked))
+		return
+	}
+	body, err := json.Marshal(describe(call, a.Dispatcher.Explain(&call.Route)), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		gateway.Refuse(w, openai.Errorf(http.StatusInternalServerError, "The explanation could not be written: %v.", err))
+		return
+	}
+	openai.WriteJSON(w, http.StatusOK, append(body, '\n'))
+}
+
+func describe(call *gateway.Call, e router.Explanation) explanation {
+	out := explanation{
+		Model: call.Model.Name, Policy: call.Model.Pool.Policy(),
+		Keys: "tokens", PromptTokens: call.Keys.Tokens, Blocks: len(call.Keys.Blocks),
+		DecidedBy: e.DecidedBy, Steered: e.Steer, KVWaived: e.KVWaived, Waits: e.Waits,
+	}
+	if !call.Keys.Exact {
+		out.Keys, out.Untokenized = "content", call.Keys.Untokenized.Error()
+	}
+	if e.Err != nil {
+		out.Rejected = e.Err.Error()
+	} else {
+		out.Winner = &e.Winner.ID
+	}
+	for _, t := range e.Targets {
+		view := replicaView{
+			Replica: t.Replica.ID, Offered: t.State == fleet.Usable, State: t.State,
+			InFlight: t.InFlight, Waiting: t.Waiting, KVUsage: t.KVUsage,
+			CachedTokens: t.Match[kv.GPU], QueuedSecs: secs(t.Queued), Guard: t.Guard,
+			Estimate: estimate{secs(t.Estimate.Queue), secs(t.Estimate.Prefill), secs(t.Estimate.Tier), secs(t.Estimate.TTFT())},
+		}
+		switch out.Policy {
+		case policy.FleetCost:
+			view.CostSecs = secs(time.Duration(t.Score))
+		case policy.CostModel:
+			view.QueuedSecs = secs(t.Backlog)
+		}
+		out.Replicas = append(out.Replicas, view)
+	}
+	return out
+}
+
+func secs(d time.Duration) float64 {
+	return float64(d.Round(time.Microsecond)/time.Microsecond) / 1e6
+}

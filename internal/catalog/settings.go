@@ -1,0 +1,88 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/internal/prompt"
+	"github.com/inferrail/inferrail/internal/router/cost"
+	"github.com/inferrail/inferrail/internal/router/policy"
+)
+
+// settings returns a model's entry in the config with the defaults filled in. An adapter takes its base's entry for
+// whatever its own leaves out, aliases apart.
+func (c *Catalog) settings(name, base string) config.Model {
+	entry := func(name string) config.Model {
+		if i := slices.IndexFunc(c.config.Models, func(m config.Model) bool { return m.Name == name }); i >= 0 {
+			return c.config.Models[i]
+		}
+		return config.Model{}
+	}
+	m, b := entry(name), entry(base)
+	m.Policy = cmp.Or(m.Policy, b.Policy, c.config.Routing.DefaultPolicy)
+	m.Tokenizer = cmp.Or(m.Tokenizer, b.Tokenizer, c.config.Tokenizer.Default)
+	m.ChatTemplate = cmp.Or(m.ChatTemplate, b.ChatTemplate)
+	m.ChatTemplateContentFormat = cmp.Or(m.ChatTemplateContentFormat, b.ChatTemplateContentFormat)
+	m.BlockSize = cmp.Or(m.BlockSize, b.BlockSize)
+	m.CostModel = cmp.Or(m.CostModel, b.CostModel, &c.config.Routing.CostModel)
+	if m.ChatTemplateKwargs == nil {
+		m.ChatTemplateKwargs = b.ChatTemplateKwargs
+	}
+	return m
+}
+
+func policySettings(r *config.Routing, m *config.CostModel) policy.Settings {
+	return policy.Settings{
+		Cost: cost.Model{
+			PrefillTokenSecs:       m.PrefillTokenSecs,
+			PrefillPairSecs:        m.PrefillPairSecs,
+			PrefillFixedSecs:       m.PrefillFixedSecs,
+			DecodeInterferenceSecs: m.DecodeInterferenceSecs,
+		},
+		PrefixBlocks:      r.PrefixHash.Blocks,
+		CacheWeight:       r.KVAware.CacheWeight,
+		LoadWeight:        r.KVAware.LoadWeight,
+		Epsilon:           r.Epsilon,
+		Kappa:             r.Kappa,
+		ShortPromptTokens: r.ShortPromptTokens,
+		SessionAffinity:   r.SessionAffinity,
+		HotPrefix:         policy.HotPrefixSettings(r.HotPrefix),
+	}
+}
+
+// encoderKey is all that an encoder is made from, so that models and adapters which agree on it share one.
+type encoderKey struct{ tokenizer, template, contentFormat, kwargs string }
+
+// encoder returns the configured tokenizer, or else the one at the model's root if this machine has it, or else nil.
+// Each is tried, and complained about, once.
+func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
+	spec := cmp.Or(settings.Tokenizer, base.Root)
+	if spec == "" || spec == prompt.Text {
+		return nil
+	}
+	key := encoderKey{spec, settings.ChatTemplate, settings.ChatTemplateContentFormat, string(settings.ChatTemplateKwargs)}
+	if encoder, tried := c.encoders[key]; tried {
+		return encoder
+	}
+	c.encoders[key] = nil
+	if settings.Tokenizer == "" {
+		if _, err := prompt.Locate(spec); err != nil {
+			c.log.Info("the model's tokenizer is not on this machine, so it is routed on content; "+
+				"for exact token counts pass --tokenizer DIR", "model", base.ID, "root", spec)
+			return nil
+		}
+	}
+	encoder, err := prompt.Load(spec, prompt.Options{
+		ChatTemplate:   settings.ChatTemplate,
+		ContentFormat:  settings.ChatTemplateContentFormat,
+		TemplateKwargs: settings.ChatTemplateKwargs,
+		CacheTokens:    c.config.Tokenizer.CacheTokens,
+	})
+	if err != nil {
+		c.log.Warn("routing on content, without a tokenizer: "+err.Error(), "model", base.ID)
+		return nil
+	}
+	c.encoders[key] = encoder
+	return encoder
+}

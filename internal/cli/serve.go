@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/internal/router/policy"
+	"github.com/inferrail/inferrail/internal/server"
+)
+
+func newServeCommand() *cobra.Command {
+	var file string
+	var flags config.Overrides
+	cmd := &cobra.Command{
+		Use:   "serve [URL...]",
+		Short: "Run the gateway in front of vLLM or SGLang engines",
+		Long: "Serve answers OpenAI-compatible requests, and sends each to the engine that already caches its prompt.\n\n" +
+			"Engine URLs are all it needs: models, block size and cache capacity are learned from the engines.\n" +
+			"Flags win over the config file.",
+		Example: "  inferrail serve http://a:8000 http://b:8000\n" +
+			"  inferrail serve a:8000 b:8000 --listen 0.0.0.0:8080 --tokenizer /models/Qwen3-8B\n" +
+			"  inferrail serve --config inferrail.yaml",
+		RunE: func(cmd *cobra.Command, urls []string) error {
+			if file == "" && len(urls) == 0 {
+				return usagef("no engine to route to: give each one's URL, as in 'inferrail serve http://localhost:8000', or --config")
+			}
+			flags.URLs = urls
+			cfg, warnings, err := loadConfig(file, flags)
+			if err != nil {
+				return err
+			}
+			log := newLogger(cmd.ErrOrStderr(), cfg.Logging)
+			for _, warning := range warnings {
+				log.Warn(warning)
+			}
+			gateway, err := server.New(cfg, log)
+			if err != nil {
+				return err
+			}
+			clients, admins, err := server.ListenBoth(cfg.Server)
+			if err != nil {
+				return err
+			}
+			return gateway.Serve(cmd.Context(), clients, admins)
+		},
+	}
+	cmd.Flags().StringVar(&file, "config", "", "a YAML `file`; docs/configuration.md lists its keys")
+	addListenFlags(cmd, &flags)
+	cmd.Flags().StringVar(&flags.Policy, "policy", "", "the routing policy's `name`: "+strings.Join(policy.Names(), ", ")+
+		" (default "+policy.FleetCost+")")
+	cmd.Flags().StringVar(&flags.Tokenizer, "tokenizer", "", "a model `directory`, org/name in the Hugging Face cache, "+
+		"builtin:sim, or builtin:text for none (default: the engine's own if it is on this machine)")
+	return cmd
+}
+
+func addListenFlags(cmd *cobra.Command, flags *config.Overrides) {
+	defaults := config.Default().Server
+	cmd.Flags().StringVar(&flags.Listen, "listen", "", "the `address` for clients (default "+defaults.Listen+")")
+	cmd.Flags().StringVar(&flags.AdminListen, "admin-listen", "", "the `address` of the admin port (default "+defaults.AdminListen+")")
+}
+
+// loadConfig is config.Load, with a mistake in a flag marked as bad usage.
+func loadConfig(file string, flags config.Overrides) (*config.Config, []string, error) {
+	cfg, warnings, err := config.Load(file, flags)
+	if errors.As(err, new(*config.FlagError)) {
+		err = usageError{err}
+	}
+	return cfg, warnings, err
+}
+
+func newLogger(w io.Writer, settings config.Logging) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(settings.Level)) // the config allows only names that slog knows
+	options := &slog.HandlerOptions{Level: level}
+	if settings.Format == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}

@@ -1,0 +1,154 @@
+// Package dispatch lets many goroutines share the router: it owns the one lock, the clock and the waiters.
+// It imports only the router core.
+package dispatch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+)
+
+// Dispatcher is a router that is safe for concurrent use. Its methods mean what the router's do.
+type Dispatcher struct {
+	origin time.Time
+	timer  *time.Timer
+
+	// mu guards the router and the fields below. Nothing done under it parses, hashes, logs or blocks.
+	mu       sync.Mutex
+	core     *router.Router
+	waiters  map[*router.Ticket]chan struct{}
+	timerSet time.Duration // when the timer will fire, or fleet.Never
+}
+
+// New returns a dispatcher around a new router. Waiting requests are served on time only while Run runs.
+func New(config router.Config) *Dispatcher {
+	return &Dispatcher{
+		origin:   time.Now(),
+		timer:    time.NewTimer(fleet.Never),
+		core:     router.New(config),
+		waiters:  map[*router.Ticket]chan struct{}{},
+		timerSet: fleet.Never,
+	}
+}
+
+// lock takes the lock and returns the router's time, which is read under it so that it never goes back.
+func (d *Dispatcher) lock() time.Duration {
+	d.mu.Lock()
+	return time.Since(d.origin)
+}
+
+// unlock wakes the requests that the router has answered, sets the timer for the rest, and drops the lock.
+func (d *Dispatcher) unlock() {
+	defer d.mu.Unlock()
+	for _, ticket := range d.core.Ready() {
+		close(d.waiters[ticket])
+		delete(d.waiters, ticket)
+	}
+	if deadline, ok := d.core.Deadline(); ok && deadline < d.timerSet {
+		d.timerSet = deadline
+		d.timer.Reset(deadline - time.Since(d.origin))
+	}
+}
+
+// Run drives the router's deadlines until ctx is done.
+func (d *Dispatcher) Run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.timer.C:
+			now := d.lock()
+			d.timerSet = fleet.Never
+			d.core.Tick(now)
+			d.unlock()
+		}
+	}
+}
+
+// Acquire returns a lease, waiting for it if the router says so. The caller must end it with Done.
+// The error is a rejection by the router, or the cause of ctx's end.
+func (d *Dispatcher) Acquire(ctx context.Context, req *router.Request) (*router.Lease, error) {
+	lease, ticket, answered, err := d.route(req)
+	if ticket == nil {
+		return lease, err
+	}
+	select {
+	case <-answered:
+		return ticket.Lease, ticket.Err
+	case <-ctx.Done():
+		now := d.lock()
+		defer d.unlock()
+		delete(d.waiters, ticket)
+		d.core.Cancel(now, ticket)
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (d *Dispatcher) route(req *router.Request) (lease *router.Lease, ticket *router.Ticket, answered chan struct{}, err error) {
+	now := d.lock()
+	defer d.unlock()
+	if lease, ticket, err = d.core.Route(now, req); ticket != nil {
+		answered = make(chan struct{})
+		d.waiters[ticket] = answered
+	}
+	return lease, ticket, answered, err
+}
+
+// FirstToken reports a lease's first output.
+func (d *Dispatcher) FirstToken(lease *router.Lease) {
+	now := d.lock()
+	defer d.unlock()
+	d.core.FirstToken(now, lease)
+}
+
+// Done ends a lease. If that ejected the replica, it returns for how long.
+func (d *Dispatcher) Done(lease *router.Lease, outcome router.Outcome) time.Duration {
+	now := d.lock()
+	defer d.unlock()
+	return d.core.Done(now, lease, outcome)
+}
+
+// Explain says what Acquire would do now.
+func (d *Dispatcher) Explain(req *router.Request) router.Explanation {
+	now := d.lock()
+	defer d.unlock()
+	return d.core.Explain(now, req)
+}
+
+// AddReplica adds an engine.
+func (d *Dispatcher) AddReplica(spec fleet.Spec) *fleet.Replica {
+	d.lock()
+	defer d.unlock()
+	return d.core.AddReplica(spec)
+}
+
+// SetMembers replaces a pool's replicas.
+func (d *Dispatcher) SetMembers(pool *router.Pool, replicas []*fleet.Replica) {
+	d.lock()
+	defer d.unlock()
+	d.core.SetMembers(pool, replicas)
+}
+
+// Probed applies a health check, and reports whether the replica is up after it.
+func (d *Dispatcher) Probed(replica *fleet.Replica, result fleet.Probe) bool {
+	now := d.lock()
+	defer d.unlock()
+	return d.core.Probed(now, replica, result)
+}
+
+// Reported applies a target's own account of its load.
+func (d *Dispatcher) Reported(target *fleet.Target, load fleet.Load) {
+	now := d.lock()
+	defer d.unlock()
+	d.core.Reported(now, target, load)
+}
+
+// Serving reports whether some model has a replica in rotation.
+func (d *Dispatcher) Serving() bool {
+	now := d.lock()
+	defer d.unlock()
+	return d.core.Serving(now)
+}

@@ -1,0 +1,61 @@
+package gateway
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+)
+
+// Our headers, in the canonical form that indexes an http.Header.
+const (
+	headerRequestID    = "X-Request-Id"
+	headerSession      = "X-Session-Id"
+	headerReplica      = "X-Inferrail-Replica"
+	headerPolicy       = "X-Inferrail-Policy"
+	headerPromptTokens = "X-Inferrail-Prompt-Tokens"
+	headerCachedTokens = "X-Inferrail-Cached-Tokens"
+)
+
+const maxRequestIDBytes = 128
+
+// requestID returns the client's own id if it is visible ASCII of a sane length, and otherwise a new one.
+func requestID(h http.Header) string {
+	if ids := h[headerRequestID]; len(ids) == 1 && ids[0] != "" && len(ids[0]) <= maxRequestIDBytes &&
+		!strings.ContainsFunc(ids[0], func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return ids[0]
+	}
+	var id [16]byte
+	binary.LittleEndian.PutUint64(id[:8], rand.Uint64())
+	binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
+	return hex.EncodeToString(id[:])
+}
+
+// copyEndToEnd copies the headers that are about the message, and leaves those about one connection.
+func copyEndToEnd(dst, src http.Header) {
+	for name, values := range src {
+		switch name {
+		case "Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authenticate", "Proxy-Authorization",
+			"Te", "Trailer", "Transfer-Encoding", "Upgrade":
+		default:
+			dst[name] = values
+		}
+	}
+	for _, list := range src["Connection"] {
+		for name := range strings.SplitSeq(list, ",") {
+			dst.Del(strings.TrimSpace(name))
+		}
+	}
+}
+
+// engineHeader returns the client's headers as the engine gets them.
+func engineHeader(client http.Header, id string) http.Header {
+	h := make(http.Header, len(client)+1)
+	copyEndToEnd(h, client)
+	delete(h, "Content-Length") // a spliced model changes it
+	delete(h, "Expect")         // we hold the whole body already
+	delete(h, "Host")
+	h[headerRequestID] = []string{id}
+	return h
+}

@@ -1,0 +1,134 @@
+// Package upstream sends requests to one engine. It imports nothing from this module.
+//
+// HTTP/1.1 is driven from the caller's goroutine on a pooled connection, at about half the CPU of http.Transport,
+// which hands every request to two more goroutines. HTTP/2 goes through http.Transport.
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ErrAbandoned is the cause given to the requests that Abandon gives up on.
+var ErrAbandoned = errors.New("it fails its health checks and has gone silent")
+
+// Options say how to reach an engine.
+type Options struct {
+	URL            string // a base URL, with no trailing slash
+	APIKey         string // replaces the client's Authorization if set
+	HTTP2          bool
+	ConnectTimeout time.Duration
+	IdleTimeout    time.Duration
+	MaxIdle        int
+}
+
+// Client is safe for concurrent use. It ignores proxies in the environment and follows no redirect.
+type Client struct {
+	options Options
+	base    *url.URL
+	dialer  net.Dialer
+	http2   *http.Transport // nil for HTTP/1.1
+	heard   atomic.Uint64
+
+	mu      sync.Mutex // guards the fields below
+	idle    []*conn    // the longest idle first
+	trusted context.Context
+	abandon context.CancelFunc
+}
+
+// New returns a client that has opened no connection yet.
+func New(o Options) (*Client, error) {
+	base, err := url.Parse(o.URL)
+	if err != nil {
+		return nil, fmt.Errorf("engine URL: %w", err)
+	}
+	c := &Client{options: o, base: base, dialer: net.Dialer{Timeout: o.ConnectTimeout}}
+	c.trusted, c.abandon = context.WithCancel(context.Background())
+	if o.HTTP2 {
+		c.http2 = &http.Transport{
+			DialContext:         c.dialer.DialContext,
+			TLSHandshakeTimeout: o.ConnectTimeout,
+			IdleConnTimeout:     o.IdleTimeout,
+			DisableCompression:  true,
+			Protocols:           new(http.Protocols),
+		}
+		c.http2.Protocols.SetUnencryptedHTTP2(true)
+		c.http2.Protocols.SetHTTP2(true)
+	}
+	return c, nil
+}
+
+// Request is a POST. Its header must hold only valid names and values, and nothing about the connection or framing.
+type Request struct {
+	Path   string // with its query, if any
+	Header http.Header
+	Body   [][]byte // sent in order; not used after Post returns
+}
+
+// Post returns the engine's response once its head has arrived. The end of ctx breaks off the exchange at any stage.
+// The caller must close the body, from the goroutine that reads it.
+func (c *Client) Post(ctx context.Context, req *Request) (*http.Response, error) {
+	if c.http2 == nil {
+		return c.postHTTP1(ctx, req)
+	}
+	// The transport may go on reading the body after it returns, so it gets a copy.
+	out, err := http.NewRequestWithContext(ctx, http.MethodPost, c.options.URL+req.Path, bytes.NewReader(bytes.Join(req.Body, nil)))
+	if err != nil {
+		return nil, err
+	}
+	out.Header = req.Header.Clone()
+	if c.options.APIKey != "" {
+		out.Header.Set("Authorization", "Bearer "+c.options.APIKey)
+	}
+	if _, ok := out.Header["User-Agent"]; !ok {
+		out.Header["User-Agent"] = nil // or the transport adds its own
+	}
+	return c.http2.RoundTrip(out)
+}
+
+// NoteOutput counts a sign of life: some of an answer has arrived.
+func (c *Client) NoteOutput() { c.heard.Add(1) }
+
+// Outputs returns the count of NoteOutput calls.
+func (c *Client) Outputs() uint64 { return c.heard.Load() }
+
+// OnAbandon calls cancel with ErrAbandoned at the next Abandon, unless stop is called first.
+func (c *Client) OnAbandon(cancel context.CancelCauseFunc) (stop func() bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return context.AfterFunc(c.trusted, func() { cancel(ErrAbandoned) })
+}
+
+// Abandon gives up on the requests that still wait for the engine's first output, so that they can go elsewhere.
+func (c *Client) Abandon() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.abandon()
+	c.trusted, c.abandon = context.WithCancel(context.Background())
+}
+
+// Run closes connections as they outlive the idle timeout, and all idle ones when ctx is done.
+func (c *Client) Run(ctx context.Context) {
+	ticker := time.NewTicker(max(c.options.IdleTimeout/4, 10*time.Millisecond))
+	defer ticker.Stop()
+	for {
+		select {
+		case now := <-ticker.C:
+			c.closeIdleSince(now.Add(-c.options.IdleTimeout))
+		case <-ctx.Done():
+			c.closeIdleSince(time.Now())
+			if c.http2 != nil {
+				c.http2.CloseIdleConnections()
+			}
+			return
+		}
+	}
+}

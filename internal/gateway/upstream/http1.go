@@ -1,0 +1,124 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+const (
+	maxHeadBytes = 1 << 20
+	// staleWithin is how soon a reused connection must fail to be taken for one that the engine had closed while it
+	// was idle. One that fails later had delivered the request, and sending it again is for the retry rules to decide.
+	staleWithin = time.Second
+)
+
+var errNoAnswer = errors.New("it closed the connection without answering")
+
+func (c *Client) postHTTP1(ctx context.Context, req *Request) (*http.Response, error) {
+	if cn := c.takeIdle(); cn != nil {
+		start := time.Now()
+		resp, err := c.exchange(ctx, cn, req)
+		if !errors.Is(err, errNoAnswer) || ctx.Err() != nil || time.Since(start) > staleWithin {
+			return resp, err
+		}
+	}
+	cn, err := c.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.exchange(ctx, cn, req)
+}
+
+// exchange takes over cn: the response's body pools or closes it.
+func (c *Client) exchange(ctx context.Context, cn *conn, req *Request) (*http.Response, error) {
+	stop := context.AfterFunc(ctx, func() { cn.Close() })
+	cn.head = c.appendHead(cn.head[:0], req)
+	buffers := append(append(make(net.Buffers, 0, 4), cn.head), req.Body...)
+	// An engine may refuse a request and close before it has read it all, so its answer is read even if this fails.
+	_, writeErr := buffers.WriteTo(cn.Conn)
+	resp, err := cn.readHead()
+	if err != nil {
+		stop()
+		cn.Close()
+		return nil, err
+	}
+	reusable := writeErr == nil && !resp.Close
+	resp.Body = &body{Reader: resp.Body, client: c, conn: cn, stop: stop, reusable: reusable, ended: resp.Body == http.NoBody}
+	return resp, nil
+}
+
+func (c *Client) appendHead(dst []byte, req *Request) []byte {
+	line := func(name, value string) {
+		dst = append(append(append(append(dst, name...), ": "...), value...), "\r\n"...)
+	}
+	dst = append(append(append(append(dst, "POST "...), c.base.EscapedPath()...), req.Path...), " HTTP/1.1\r\n"...)
+	line("Host", c.base.Host)
+	size := 0
+	for _, piece := range req.Body {
+		size += len(piece)
+	}
+	line("Content-Length", strconv.Itoa(size))
+	if c.options.APIKey != "" {
+		line("Authorization", "Bearer "+c.options.APIKey)
+	}
+	for name, values := range req.Header {
+		if name == "Authorization" && c.options.APIKey != "" {
+			continue
+		}
+		for _, value := range values {
+			line(name, value)
+		}
+	}
+	return append(dst, "\r\n"...)
+}
+
+// readHead returns the first response that is not an interim one.
+func (cn *conn) readHead() (*http.Response, error) {
+	cn.limit.N = maxHeadBytes
+	if _, err := cn.reader.Peek(1); err != nil {
+		return nil, fmt.Errorf("%w (%w)", errNoAnswer, err)
+	}
+	for {
+		resp, err := http.ReadResponse(cn.reader, nil)
+		if err != nil {
+			return nil, fmt.Errorf("its answer is not HTTP: %w", err)
+		}
+		if resp.StatusCode >= http.StatusOK {
+			cn.limit.N = math.MaxInt64
+			return resp, nil
+		}
+	}
+}
+
+// body ends an exchange. Unlike net/http's, its Close never reads on: closing is how an engine is told to stop.
+type body struct {
+	io.Reader
+	client          *Client
+	conn            *conn
+	stop            func() bool
+	reusable, ended bool
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	b.ended = b.ended || err == io.EOF
+	return n, err
+}
+
+func (b *body) Close() error {
+	cn := b.conn
+	if b.conn = nil; cn == nil {
+		return nil
+	}
+	if b.stop() && b.reusable && b.ended && cn.reader.Buffered() == 0 && b.client.keepIdle(cn) {
+		return nil
+	}
+	return cn.Close()
+}

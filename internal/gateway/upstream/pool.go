@@ -1,0 +1,75 @@
+package upstream
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"slices"
+	"time"
+)
+
+// conn is an HTTP/1.1 connection, used by one request at a time.
+type conn struct {
+	net.Conn
+	limit     io.LimitedReader // bounds a response's head
+	reader    *bufio.Reader
+	head      []byte // scratch space for a request's head
+	idleSince time.Time
+}
+
+func (c *Client) dial(ctx context.Context) (*conn, error) {
+	dial, port := c.dialer.DialContext, "80"
+	if c.base.Scheme == "https" {
+		dial, port = (&tls.Dialer{NetDialer: &c.dialer}).DialContext, "443"
+	}
+	raw, err := dial(ctx, "tcp", net.JoinHostPort(c.base.Hostname(), cmp.Or(c.base.Port(), port)))
+	if err != nil {
+		return nil, err
+	}
+	cn := &conn{Conn: raw, limit: io.LimitedReader{R: raw}}
+	cn.reader = bufio.NewReader(&cn.limit)
+	return cn, nil
+}
+
+// takeIdle returns the connection that was used last, or nil. Taking the warmest lets the rest age out, so that
+// their number follows the load.
+func (c *Client) takeIdle() *conn {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := len(c.idle) - 1
+	if last < 0 || time.Since(c.idle[last].idleSince) >= c.options.IdleTimeout {
+		return nil
+	}
+	cn := c.idle[last]
+	c.idle = slices.Delete(c.idle, last, last+1)
+	return cn
+}
+
+// keepIdle pools a connection, and reports false if the pool is full.
+func (c *Client) keepIdle(cn *conn) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.idle) >= c.options.MaxIdle {
+		return false
+	}
+	cn.idleSince = time.Now()
+	c.idle = append(c.idle, cn)
+	return true
+}
+
+func (c *Client) closeIdleSince(cutoff time.Time) {
+	c.mu.Lock()
+	n := 0
+	for n < len(c.idle) && !c.idle[n].idleSince.After(cutoff) {
+		n++
+	}
+	expired := slices.Clone(c.idle[:n])
+	c.idle = slices.Delete(c.idle, 0, n)
+	c.mu.Unlock()
+	for _, cn := range expired {
+		cn.Close()
+	}
+}
