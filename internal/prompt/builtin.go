@@ -19,12 +19,12 @@ const (
 func (simModel) frame() (before, after []uint32)   { return nil, nil }
 func (simModel) cacheStats() (hits, misses uint64) { return 0, 0 }
 
-func (simModel) tokenize(dst []uint32, text []byte) []uint32 {
+func (simModel) tokenize(dst []uint32, text []byte) ([]uint32, error) {
 	for len(text) > 0 {
 		n := simTokenLen(text)
 		dst, text = append(dst, simID(text[:n])), text[n:]
 	}
-	return dst
+	return dst, nil
 }
 
 // simID stays below 2³¹, since clients hold token ids in signed integers.

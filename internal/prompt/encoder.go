@@ -50,7 +50,7 @@ type Word struct {
 // model is what differs between the stand-in and a model's own files.
 type model interface {
 	render(dst []byte, body jsonview.Value) ([]byte, error)
-	tokenize(dst []uint32, text []byte) []uint32
+	tokenize(dst []uint32, text []byte) ([]uint32, error)
 	// frame returns the tokens that add_special_tokens puts around a prompt.
 	frame() (before, after []uint32)
 	words(n int) []Word
@@ -126,8 +126,11 @@ func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
 	if special {
 		before, after = e.model.frame()
 	}
-	dst = append(e.model.tokenize(append(dst, before...), text), after...)
-	return cut.apply(dst, start, len(before), len(after)), nil
+	out, err := e.model.tokenize(append(dst, before...), text)
+	if err != nil {
+		return dst, fmt.Errorf("%w: %w", ErrUnsupported, err)
+	}
+	return cut.apply(append(out, after...), start, len(before), len(after)), nil
 }
 
 // Render appends the text of req's prompt to dst, before special tokens are added and before truncation. A prompt

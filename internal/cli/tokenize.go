@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/inferrail/inferrail/internal/prompt"
+	"github.com/inferrail/inferrail/internal/prompt/chat"
+	"github.com/inferrail/inferrail/internal/wire/jsonview"
+	"github.com/inferrail/inferrail/internal/wire/openai"
+)
+
+const (
+	tokenizeMaxLineBytes = 64 << 20
+	tokenizeCacheTokens  = 4 << 20
+)
+
+func newTokenizeCommand() *cobra.Command {
+	var (
+		spec, dialect string
+		withText      bool
+		options       = prompt.Options{CacheTokens: tokenizeCacheTokens}
+	)
+	cmd := &cobra.Command{
+		Use:   "tokenize --tokenizer T",
+		Short: "Print the token ids that an engine sees for each request",
+		Long: `Reads one chat or completion request body a line on stdin, in UTF-8 and up to 64 MiB each.
+Writes one line for each: {"tokens":[...]}, or {"error":"..."} for a line that cannot be tokenized.`,
+		Example: `  echo '{"messages":[{"role":"user","content":"Hi"}]}' | inferrail tokenize --tokenizer Qwen/Qwen3-8B --text`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch dialect {
+			case "vllm":
+				options.Dialect = chat.VLLM
+			case "sglang":
+				options.Dialect = chat.SGLang
+			default:
+				return usagef("--dialect must be vllm or sglang, not %q", dialect)
+			}
+			if spec == "" || spec == prompt.Text {
+				return usagef("--tokenizer must name a model directory, org/name or builtin:sim")
+			}
+			encoder, err := prompt.Load(spec, options)
+			if err != nil {
+				return err
+			}
+			return (&lineTokenizer{encoder: encoder, withText: withText}).run(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&spec, "tokenizer", "", "a model directory, org/name[@revision] in the Hugging Face cache, or builtin:sim")
+	flags.StringVar(&options.ChatTemplate, "chat-template", "", "a Jinja `file` to use in place of the model's chat template")
+	flags.StringVar(&dialect, "dialect", "vllm", "the engine whose preparation of a chat is followed: vllm or sglang")
+	flags.BoolVar(&withText, "text", false, `also write the prompt's text, as "text"`)
+	return cmd
+}
+
+// lineTokenizer answers request bodies one by one, reusing its buffers.
+type lineTokenizer struct {
+	encoder  *prompt.Encoder
+	withText bool
+	ids      []uint32
+	text     []byte
+}
+
+// run returns as soon as ctx is done, although a read of a terminal or a pipe cannot be interrupted.
+func (t *lineTokenizer) run(ctx context.Context, in io.Reader, out io.Writer) error {
+	done := make(chan error, 1)
+	go func() { done <- t.answerAll(ctx, bufio.NewReaderSize(in, 64<<10), out) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return errors.New("interrupted")
+	}
+}
+
+// answerAll writes each answer before it reads on, so that another program can hold a dialogue with the command.
+func (t *lineTokenizer) answerAll(ctx context.Context, in *bufio.Reader, out io.Writer) error {
+	var line, answer []byte
+	for first := true; ; first = false {
+		var err error
+		line, err = readRequestLine(line[:0], in)
+		switch {
+		case ctx.Err() != nil:
+			return errors.New("interrupted")
+		case err != nil && !errors.Is(err, io.EOF):
+			return fmt.Errorf("reading stdin: %w", err)
+		case len(line) == 0:
+			return nil
+		case first && looksLikeUTF16(line):
+			return errors.New("stdin is UTF-16; save or convert it as UTF-8")
+		}
+		var refusal error
+		if answer, refusal = t.appendAnswer(answer[:0], line); refusal != nil {
+			answer = openai.AppendString(append(answer[:0], `{"error":`...), refusal.Error())
+		}
+		answer = append(answer, "}\n"...)
+		if _, err := out.Write(answer); err != nil {
+			return fmt.Errorf("writing stdout: %w", err)
+		}
+		if err != nil {
+			return nil
+		}
+	}
+}
+
+// readRequestLine appends a line with its ending. Of a line over the limit it keeps only enough to show that it is.
+func readRequestLine(dst []byte, in *bufio.Reader) ([]byte, error) {
+	for {
+		part, err := in.ReadSlice('\n')
+		if len(dst) <= tokenizeMaxLineBytes+len("\r\n") {
+			dst = append(dst, part...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return dst, err
+		}
+	}
+}
+
+func looksLikeUTF16(line []byte) bool {
+	return len(line) >= 2 && (string(line[:2]) == "\xff\xfe" || string(line[:2]) == "\xfe\xff" ||
+		string(line[:2]) == "{\x00" || string(line[:2]) == "\x00{")
+}
+
+// appendAnswer appends all of an answer but its closing brace.
+func (t *lineTokenizer) appendAnswer(dst, line []byte) ([]byte, error) {
+	req, err := scanRequestLine(line)
+	if err != nil {
+		return dst, err
+	}
+	if t.ids, err = t.encoder.Encode(t.ids[:0], req); err != nil {
+		return dst, err
+	}
+	dst = append(dst, `{"tokens":[`...)
+	for i, id := range t.ids {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = strconv.AppendUint(dst, uint64(id), 10)
+	}
+	dst = append(dst, ']')
+	if t.withText {
+		// Encode has succeeded, so only a prompt given as token ids can be unsupported. It has no text.
+		if t.text, err = t.encoder.Render(t.text[:0], req); errors.Is(err, prompt.ErrUnsupported) {
+			return dst, nil
+		}
+		dst = openai.AppendString(append(dst, `,"text":`...), string(t.text))
+	}
+	return dst, err
+}
+
+// scanRequestLine tells a chat from a completion by its fields.
+func scanRequestLine(line []byte) (*openai.Request, error) {
+	line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+	if len(line) > tokenizeMaxLineBytes {
+		return nil, fmt.Errorf("the line is longer than %d MiB", tokenizeMaxLineBytes>>20)
+	}
+	// Joining files leaves byte order marks at the start of later lines too.
+	line = bytes.TrimPrefix(line, []byte("\uFEFF"))
+	if len(bytes.TrimSpace(line)) == 0 {
+		return nil, errors.New("the line is blank")
+	}
+	req, err := openai.Scan(openai.Chat, line)
+	if err != nil {
+		return nil, err
+	}
+	if req.Root.Get("messages").Kind() == jsonview.Missing {
+		if req.Root.Get("prompt").Kind() == jsonview.Missing {
+			return nil, errors.New("the request has neither `messages` nor `prompt`")
+		}
+		req.Kind = openai.Completion
+	}
+	return req, nil
+}

@@ -1,0 +1,81 @@
+//go:build corpus
+
+package tokenizer
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+func corpusDir(tb testing.TB, below ...string) string {
+	tb.Helper()
+	dir := os.Getenv("INFERRAIL_CORPUS")
+	if dir == "" {
+		tb.Fatal("set INFERRAIL_CORPUS to the corpus folder")
+	}
+	return filepath.Join(dir, filepath.Join(below...))
+}
+
+func TestCorpusTextsGiveTheIDsOfTransformers(t *testing.T) {
+	for _, name := range []string{"qwen3", "llama3_1"} {
+		t.Run(name, func(t *testing.T) {
+			tok := load(t, corpusDir(t, "tokenizers", name))
+			checkCases(t, tok, corpusDir(t, "encode", name+".jsonl.gz"))
+		})
+	}
+}
+
+func TestCorpusOtherFamiliesAreDeclined(t *testing.T) {
+	for _, name := range []string{"deepseek_v3", "gemma3", "gptoss", "llama2"} {
+		if _, err := Load(os.DirFS(corpusDir(t, "tokenizers", name))); !errors.Is(err, ErrDeclined) {
+			t.Errorf("%s: got %v, want it declined", name, err)
+		}
+	}
+}
+
+func TestCorpusUnicodeTables(t *testing.T) {
+	var want struct {
+		Classes map[string][][2]rune `json:"classes"`
+		Inert   [][2]rune            `json:"nfc_inert"`
+	}
+	readInto(t, corpusDir(t, "unicode.json.gz"), &want)
+	expected := new(classTable)
+	for name, c := range map[string]class{
+		`\s`: classSpace, `\p{Lu}`: classUpper, `\p{Lt}`: classUpper, `\p{Ll}`: classLower,
+		`\p{Lm}`: classCaseless, `\p{Lo}`: classCaseless, `\p{M}`: classMark, `\p{N}`: classNumber,
+	} {
+		for _, span := range want.Classes[name] {
+			for r := span[0]; r <= span[1]; r++ {
+				expected[r] = c
+			}
+		}
+	}
+	nfc := loadNormalizer()
+	for r := range rune(unicode.MaxRune + 1) {
+		if got := loadClasses()[r]; got != max(expected[r], classOther) {
+			t.Fatalf("%U is of class %b, want %b", r, got, expected[r])
+		}
+		if !utf8.ValidRune(r) || norm.Version != "15.0.0" {
+			continue
+		}
+		props := norm.NFD.PropertiesString(string(r))
+		inert := slices.ContainsFunc(want.Inert, func(span [2]rune) bool { return span[0] <= r && r <= span[1] })
+		known := nfc.order[r] != 0 || nfc.parts[r] != nil
+		if known != ((props.CCC() != 0 || props.Decomposition() != nil) && !inert) {
+			t.Fatalf("%U: known to NFC is %t, and inert is %t", r, known, inert)
+		}
+	}
+}
+
+func BenchmarkCorpus(b *testing.B) {
+	for _, name := range []string{"qwen3", "llama3_1"} {
+		b.Run(name, func(b *testing.B) { benchmarkTokenizer(b, corpusDir(b, "tokenizers", name)) })
+	}
+}

@@ -1,0 +1,146 @@
+package tokenizer
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/inferrail/inferrail/internal/wire/jsonview"
+)
+
+// vocabulary maps tokens, as tokenizer.json spells them, to ids.
+type vocabulary map[string]uint32
+
+func readVocabulary(v jsonview.Value) (vocabulary, error) {
+	if v.Kind() != jsonview.Object || v.Len() == 0 {
+		return nil, errors.New("model.vocab must map tokens to ids")
+	}
+	vocab := make(vocabulary, v.Len())
+	ids := make([]uint32, 0, v.Len())
+	for token, value := range v.Members() {
+		id, ok := readID(value)
+		if !ok {
+			return nil, fmt.Errorf("model.vocab: token %.40q has no valid id", token.Text())
+		}
+		vocab[token.Text()], ids = id, append(ids, id)
+	}
+	slices.Sort(ids)
+	if len(slices.Compact(ids)) != len(vocab) {
+		return nil, errors.New("model.vocab repeats a token or an id")
+	}
+	return vocab, nil
+}
+
+func readID(v jsonview.Value) (uint32, bool) {
+	id, ok := v.Int()
+	return uint32(id), ok && 0 <= id && id <= math.MaxInt32
+}
+
+// newBPE builds the model. With ignoreMerges a word that is in the vocabulary is that token, whatever the merges say.
+func newBPE(vocab vocabulary, merges jsonview.Value, ignoreMerges bool) (*bpe, error) {
+	if merges.Kind() != jsonview.Array {
+		return nil, errors.New("model.merges must be a list")
+	}
+	b := &bpe{merges: newMergeTable(merges.Len()), whole: make(map[string]uint32, len(vocab))}
+	var text []byte
+	rank := uint32(0)
+	for item := range merges.Items() {
+		var cut int
+		if text, cut = appendPair(text[:0], item); cut < 0 {
+			return nil, fmt.Errorf("model.merges[%d] is not a pair of tokens", rank)
+		}
+		left, hasLeft := vocab[string(text[:cut])]
+		right, hasRight := vocab[string(text[cut:])]
+		id, hasBoth := vocab[string(text)]
+		if !hasLeft || !hasRight || !hasBoth {
+			return nil, fmt.Errorf("model.merges[%d] needs a token that model.vocab lacks", rank)
+		}
+		b.merges.set(left, right, merge{rank, id})
+		rank++
+	}
+
+	alphabet := newAlphabet()
+	for c := range b.byteIDs {
+		b.byteIDs[c] = noID
+	}
+	for r, c := range alphabet {
+		if id, ok := vocab[string(rune(r))]; ok && c >= 0 {
+			b.byteIDs[c] = id
+		}
+	}
+	var s scratch
+	var ids []uint32
+	for token, id := range vocab {
+		var ok bool
+		if text, ok = alphabet.appendBytes(text[:0], token); !ok {
+			continue
+		}
+		if !ignoreMerges {
+			// Merging does not lead to every token, so the short cut is taken only where it is seen to.
+			if ids = b.encode(ids[:0], text, &s); len(ids) != 1 || ids[0] != id {
+				continue
+			}
+		}
+		b.whole[string(text)] = id
+	}
+	return b, nil
+}
+
+// appendPair joins the halves of a merge, written "a b" or ["a", "b"], and returns where they meet, or -1.
+func appendPair(empty []byte, item jsonview.Value) (text []byte, cut int) {
+	if item.Kind() == jsonview.String {
+		text = item.AppendText(empty)
+		if bytes.Count(text, []byte{' '}) != 1 {
+			return text, -1
+		}
+		cut = bytes.IndexByte(text, ' ')
+		return slices.Delete(text, cut, cut+1), cut
+	}
+	text, halves := empty, 0
+	for half := range item.Items() {
+		if half.Kind() != jsonview.String {
+			return text, -1
+		}
+		cut, halves = len(text), halves+1
+		text = half.AppendText(text)
+	}
+	if halves != 2 {
+		return text, -1
+	}
+	return text, cut
+}
+
+// alphabet maps the characters that a byte-level vocabulary is spelled in to their bytes, and others to -1.
+type alphabet []int16
+
+// newAlphabet lets each printable Latin-1 character stand for itself. The other bytes, in order, start at U+0100.
+func newAlphabet() alphabet {
+	a := make(alphabet, 256)
+	for c := range int16(256) {
+		if a[c] = c; c <= ' ' || 0x7F <= c && c <= 0xA0 || c == 0xAD {
+			a[c] = -1
+			a = append(a, c)
+		}
+	}
+	return a
+}
+
+// appendBytes reports false for a token that is not spelled in the alphabet, and which no text can therefore become.
+func (a alphabet) appendBytes(dst []byte, token string) ([]byte, bool) {
+	for _, r := range token {
+		if int(r) >= len(a) || a[r] < 0 {
+			return dst, false
+		}
+		dst = append(dst, byte(a[r]))
+	}
+	return dst, true
+}
+
+// lacksTextByte reports whether some byte that UTF-8 uses has no token.
+func (b *bpe) lacksTextByte() bool {
+	const firstLead, lastLead = 0xC2, 0xF4
+	return slices.Contains(b.byteIDs[:utf8.RuneSelf+64], noID) || slices.Contains(b.byteIDs[firstLead:lastLead+1], noID)
+}
