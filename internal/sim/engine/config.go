@@ -1,9 +1,6 @@
 package engine
 
-import (
-	"errors"
-	"fmt"
-)
+import "fmt"
 
 // Limits on a Config, far above any real engine's. They keep block ids in 32 bits and step times in 64.
 const (
@@ -37,7 +34,6 @@ func DefaultConfig() Config {
 
 // Validate refuses what vLLM refuses at startup. Its messages name vLLM's flags, which are also the simulator's.
 func (c Config) Validate() error {
-	var problems []error
 	for _, field := range []struct {
 		flag         string
 		value, limit int
@@ -49,10 +45,10 @@ func (c Config) Validate() error {
 		{"--max-model-len", c.MaxModelLen, maxTokens},
 	} {
 		if field.value < 1 || field.value > field.limit {
-			problems = append(problems, fmt.Errorf("%s must be from 1 to %d, not %d", field.flag, field.limit, field.value))
+			return fmt.Errorf("%s must be from 1 to %d, not %d", field.flag, field.limit, field.value)
 		}
 	}
-	if err := errors.Join(append(problems, c.Latency.validate())...); err != nil {
+	if err := c.Latency.validate(); err != nil {
 		return err
 	}
 	if c.MaxNumBatchedTokens < c.MaxNumSeqs {

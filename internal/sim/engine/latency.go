@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"errors"
 	"fmt"
 	"time"
 )
@@ -47,7 +46,6 @@ func (l Latency) Decode(seqs int) time.Duration {
 }
 
 func (l Latency) validate() error {
-	var problems []error
 	for _, term := range []struct {
 		flag  string
 		nanos float64
@@ -60,8 +58,8 @@ func (l Latency) validate() error {
 		{"--decode-seq-us", float64(l.DecodeSeq), time.Minute},
 	} {
 		if inRange := term.nanos >= 0 && term.nanos <= float64(term.limit); !inRange { // NaN is in no range
-			problems = append(problems, fmt.Errorf("%s must be a time from 0 to %v", term.flag, term.limit))
+			return fmt.Errorf("%s must be a time from 0 to %v", term.flag, term.limit)
 		}
 	}
-	return errors.Join(problems...)
+	return nil
 }

@@ -1,0 +1,191 @@
+// Package simserver puts the simulated engine behind real sockets, with vLLM's routes, wire format and metrics.
+// It may import the engine core, prompt, wire and kv.
+package simserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/prompt"
+	"github.com/inferrail/inferrail/internal/sim/engine"
+)
+
+const (
+	// DefaultMaxBodyBytes is twice the gateway's own default, so that the gateway's limit is the one that is met.
+	DefaultMaxBodyBytes = 128 << 20
+	// DefaultMaxQueued is far above any useful load. vLLM's queue has no bound unless it is given one.
+	DefaultMaxQueued = 1 << 16
+
+	idleTimeout   = 5 * time.Second // vLLM's, which a client's pool must undercut
+	headerTimeout = time.Minute
+)
+
+// Config describes one simulated vLLM server.
+type Config struct {
+	Model string
+	// ServedModelNames are the names that clients may ask for; answers and metrics carry the first. Empty means Model.
+	ServedModelNames []string
+	// Root is the model cards' path to the model, where a gateway looks for its tokenizer. Empty means Model.
+	Root    string
+	Engine  engine.Config
+	Encoder *prompt.Encoder // nil means builtin:sim
+	// PromptTokensDetails adds the cached tokens to each answer's usage.
+	PromptTokensDetails bool
+	// MaxQueued is the number of waiting requests at which a further one gets a 503. Zero means the default.
+	MaxQueued int
+	// MaxBodyBytes is the size above which a request gets a 413. Zero means the default.
+	MaxBodyBytes int64
+}
+
+// DefaultConfig approximates an 8B model on one 24 GB GPU.
+func DefaultConfig() Config {
+	return Config{
+		Model:        "inferrail/sim-8b",
+		Engine:       engine.DefaultConfig(),
+		MaxQueued:    DefaultMaxQueued,
+		MaxBodyBytes: DefaultMaxBodyBytes,
+	}
+}
+
+// Validate reports the first thing wrong with c, by the name of the flag that sets it.
+func (c Config) Validate() error {
+	switch {
+	case c.Model == "" || slices.Contains(c.ServedModelNames, ""):
+		return errors.New("--model and --served-model-name must not be empty")
+	case c.MaxQueued < 0:
+		return fmt.Errorf("--max-num-queued-reqs must be positive, not %d", c.MaxQueued)
+	case c.MaxBodyBytes < 0:
+		return fmt.Errorf("the limit on a body's size must be positive, not %d", c.MaxBodyBytes)
+	}
+	return c.Engine.Validate()
+}
+
+// Stats are the engine's gauges and counters.
+type Stats = engine.Stats
+
+// Server is one simulated vLLM server. It is safe for concurrent use.
+type Server struct {
+	config      Config
+	driver      *driver
+	vocabulary  vocabulary
+	routes      map[string]route
+	fingerprint string
+	scratch     sync.Pool // of *scratch
+	serving     atomic.Bool
+}
+
+// New checks config and returns a server with an empty cache. It starts nothing.
+func New(config Config) (*Server, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	config.ServedModelNames = slices.Clone(config.ServedModelNames)
+	if len(config.ServedModelNames) == 0 {
+		config.ServedModelNames = []string{config.Model}
+	}
+	config.Root = cmp.Or(config.Root, config.Model)
+	config.MaxQueued = cmp.Or(config.MaxQueued, DefaultMaxQueued)
+	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, DefaultMaxBodyBytes)
+	driver, err := newDriver(config.Engine, config.MaxQueued)
+	if err != nil {
+		return nil, err
+	}
+	if config.Encoder == nil {
+		if config.Encoder, err = prompt.Load(prompt.Sim, prompt.Options{}); err != nil {
+			return nil, err
+		}
+	}
+	vocabulary, err := newVocabulary(config.Encoder)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, driver: driver, vocabulary: vocabulary, fingerprint: fingerprint(config)}
+	s.scratch.New = func() any { return new(scratch) }
+	s.routes = s.newRoutes()
+	return s, nil
+}
+
+// Stats returns the engine's gauges and counters as they stand.
+func (s *Server) Stats() Stats { return s.driver.stats() }
+
+// Serve runs the engine and answers HTTP/1.1 and h2c on l, which it closes. When ctx ends it drops every connection at
+// once, as a killed engine would, joins its goroutines and returns nil. It may then be called again, and finds the
+// cache as it left it; a restart is a new Server.
+func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	defer l.Close()
+	if !s.serving.CompareAndSwap(false, true) {
+		return errors.New("the simulator is already serving")
+	}
+	defer s.serving.Store(false)
+
+	// Handlers and the engine are told to stop only once the sockets are closed, so that no answer ends tidily.
+	alive, kill := context.WithCancel(context.WithoutCancel(ctx))
+	var work workGroup
+	srv := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if work.enter() {
+				defer work.Done()
+				s.route(w, r)
+			}
+		}),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				work.Add(1)
+			case http.StateClosed:
+				work.Done()
+			}
+		},
+		BaseContext:       func(net.Listener) context.Context { return alive },
+		Protocols:         new(http.Protocols),
+		IdleTimeout:       idleTimeout,
+		ReadHeaderTimeout: headerTimeout,
+		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+	}
+	srv.Protocols.SetHTTP1(true)
+	srv.Protocols.SetUnencryptedHTTP2(true)
+
+	work.Go(func() { s.driver.run(alive) })
+	unhook := context.AfterFunc(ctx, func() { l.Close() })
+	err := srv.Serve(l)
+	unhook()
+	srv.Close()
+	kill()
+	work.closeAndWait()
+	if ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("the simulator stopped accepting connections: %w", err)
+}
+
+// workGroup is a WaitGroup that can turn latecomers away: an HTTP/2 handler may start after its connection has closed.
+type workGroup struct {
+	sync.WaitGroup
+	mu     sync.Mutex // guards closed
+	closed bool
+}
+
+func (g *workGroup) enter() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.closed {
+		g.Add(1)
+	}
+	return !g.closed
+}
+
+func (g *workGroup) closeAndWait() {
+	g.mu.Lock()
+	g.closed = true
+	g.mu.Unlock()
+	g.Wait()
+}
