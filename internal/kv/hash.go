@@ -45,3 +45,11 @@ func AppendBlocks(dst []Hash, parent Hash, tokens []uint32, blockSize int) []Has
 	}
 	return dst
 }
+
+// Mix scrambles x, with the finaliser of SplitMix64.
+func Mix(x uint64) uint64 {
+	x += 0x9e3779b97f4a7c15
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}

@@ -38,7 +38,7 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 		return decision{}, ErrNoReplica
 	}
 	// Chance moves on only with a commit, so an explanation foretells the next pick and a seed replays them all.
-	chance := policy.Mix(policy.Mix(r.config.Seed) + pool.commits)
+	chance := kv.Mix(kv.Mix(r.config.Seed) + pool.commits)
 	r.view = policy.Request{Prompt: req.Prompt, Session: req.Session, Now: now, Chance: chance}
 	choice := pool.policy.Pick(&r.view, r.candidates)
 	winner := &r.candidates[choice.Winner]

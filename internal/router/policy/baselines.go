@@ -37,7 +37,7 @@ type powerOfTwo struct{ forgetful }
 func (powerOfTwo) Pick(req *Request, candidates []Candidate) Choice {
 	n := len(candidates)
 	first := below(req.Chance, n)
-	second := (first + 1 + below(Mix(req.Chance), n-1)) % n
+	second := (first + 1 + below(kv.Mix(req.Chance), n-1)) % n
 	if candidates[second].InFlight < candidates[first].InFlight {
 		return Choice{Winner: second}
 	}
@@ -65,7 +65,7 @@ func (p prefixHash) Pick(req *Request, candidates []Candidate) Choice {
 	return Choice{Winner: winner}
 }
 
-func rendezvous(prefix kv.Hash, c *Candidate) uint64 { return Mix(prefix.Lo ^ c.Key) }
+func rendezvous(prefix kv.Hash, c *Candidate) uint64 { return kv.Mix(prefix.Lo ^ c.Key) }
 
 // kvAware weighs the cached share of the prompt against a candidate's share of the busiest one's load.
 type kvAware struct {

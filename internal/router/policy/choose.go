@@ -3,6 +3,8 @@ package policy
 import (
 	"math"
 	"math/bits"
+
+	"github.com/inferrail/inferrail/internal/kv"
 )
 
 // lowest returns the unguarded candidate with the lowest score. Scores within best>>tieShift of the best are ties,
@@ -21,7 +23,7 @@ func lowest(req *Request, candidates []Candidate, tieShift uint) int {
 		if c.Score-best > margin || c.Guard != "" {
 			continue
 		}
-		lot := Mix(req.Chance ^ c.Key)
+		lot := kv.Mix(req.Chance ^ c.Key)
 		if winner < 0 || c.InFlight < candidates[winner].InFlight ||
 			(c.InFlight == candidates[winner].InFlight && lot > winnerLot) {
 			winner, winnerLot = i, lot
@@ -32,14 +34,6 @@ func lowest(req *Request, candidates []Candidate, tieShift uint) int {
 
 // exactTies is the tieShift under which only equal scores tie.
 const exactTies = 63
-
-// Mix scrambles x, with the finaliser of SplitMix64.
-func Mix(x uint64) uint64 {
-	x += 0x9e3779b97f4a7c15
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
-}
 
 // below maps chance to a number in [0, n).
 func below(chance uint64, n int) int {

@@ -1,0 +1,59 @@
+// Package workload makes the traffic that benchmarks send: synthetic shapes, and recorded traces. A request is
+// described without text, so the same one can drive virtual time as block hashes and a real server as words.
+// It imports only kv and wire.
+package workload
+
+import (
+	"time"
+
+	"github.com/inferrail/inferrail/internal/kv"
+)
+
+// Segment is a stretch of tokens. Two prompts are equal for as long as their segments' IDs are, and no further: the
+// same ID always stands for the same tokens, of which a segment may be only the first few.
+type Segment struct {
+	ID     uint64
+	Tokens int
+}
+
+// Request is one generation. Workloads list them in order of At.
+type Request struct {
+	At     time.Duration // when it is due, from the start of the run
+	Prompt []Segment     // shared with other requests; never changed
+	Output Segment       // what it generates, which a conversation's next prompt may repeat
+
+	// Session numbers the conversation from 1, and is 0 for a request that stands alone. A client that waits for each
+	// answer sends a later turn Think after the one before it ended, in place of At.
+	Session int
+	Think   time.Duration
+}
+
+// PromptTokens is the prompt's length.
+func (r *Request) PromptTokens() int {
+	tokens := 0
+	for _, s := range r.Prompt {
+		tokens += s.Tokens
+	}
+	return tokens
+}
+
+// AppendBlocks appends a hash for each full block of the prompt followed by the output. Like a hash of real tokens,
+// each names everything up to the end of its block.
+func (r *Request) AppendBlocks(dst []kv.Hash, blockSize int) []kv.Hash {
+	var chain kv.Hash
+	start, blockEnd := 0, blockSize
+	for i := 0; i <= len(r.Prompt); i++ {
+		s := r.Output
+		if i < len(r.Prompt) {
+			s = r.Prompt[i]
+		}
+		if s.Tokens == 0 {
+			continue
+		}
+		chain = kv.Hash{Hi: kv.Mix(chain.Hi ^ s.ID), Lo: kv.Mix(chain.Lo + kv.Mix(s.ID) + uint64(start))}
+		for start += s.Tokens; blockEnd <= start; blockEnd += blockSize {
+			dst = append(dst, kv.Hash{Hi: kv.Mix(chain.Hi + uint64(blockEnd)), Lo: kv.Mix(chain.Lo + uint64(blockEnd))})
+		}
+	}
+	return dst
+}
