@@ -49,8 +49,8 @@ func parseEngineURL(raw string) (engineURL, error) {
 		full = "http://" + raw
 	}
 	u, err := url.Parse(full)
-	// A colon with no port after it is what remains of a mistyped scheme, as in http:/host.
-	if err != nil || !isHost(u.Hostname()) || strings.HasSuffix(u.Host, ":") || strings.HasPrefix(u.Path, "//") && u.Port() == "" {
+	// The last two are what remains of a mistyped scheme, as in http:/host and http//host.
+	if err != nil || !isHost(u.Hostname()) || strings.HasSuffix(u.Host, ":") || strings.HasPrefix(trimRoute(u.EscapedPath()), "//") {
 		return engineURL{}, fmt.Errorf("%s is not a URL: write http://host:port, with an IPv6 host in brackets", quote(raw))
 	}
 	if u.Scheme != "http" && u.Scheme != "https" {

@@ -95,7 +95,7 @@ func decodeSection(r *report, n *yaml.Node, v reflect.Value, path string) {
 			if !isEmpty(e.value) {
 				r.failAtf(e.line, at, "not supported by this release, and not safe to ignore: remove it")
 			}
-		case startsWithNoBreakSpace(e.key):
+		case hasNoBreakSpace(e.key):
 			r.failAtf(e.line, "", noBreakSpace)
 		default:
 			meant, fix := suggestKey(fields, e.key)

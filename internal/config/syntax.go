@@ -119,6 +119,8 @@ func reportSyntax(r *report, lines []string, err error) {
 	case strings.Contains(syntax.Message, "depth"):
 		reportDepth(r, line)
 		return
+	case line >= 1 && line <= len(lines) && strings.HasPrefix(lines[line-1], "```"):
+		fix = "remove the ``` lines, which are Markdown"
 	case strings.Contains(syntax.Message, "anchor"):
 		fix = "define it with &name above its first use"
 	case strings.Contains(syntax.Message, "escape"), strings.Contains(syntax.Message, "hexadecimal"):
@@ -130,18 +132,19 @@ func reportSyntax(r *report, lines []string, err error) {
 	case strings.Contains(context, "simple key"):
 		line, fix = syntax.ContextMark.Line, "write key: value, with a space after the colon"
 	}
-	if i := slices.IndexFunc(lines, startsWithNoBreakSpace); i >= 0 {
+	if i := slices.IndexFunc(lines, hasNoBreakSpace); i >= 0 {
 		r.failAtf(i+1, "", noBreakSpace)
 		return
 	}
 	r.failAtf(min(line, len(lines)), "", "not valid YAML (%.120s): %s", strings.Join(strings.Fields(syntax.Message), " "), fix)
 }
 
-// Text copied from a web page or a chat often has these, and they look like indentation.
-const noBreakSpace = "this line is indented with no-break spaces: replace them with plain spaces"
+const noBreakSpace = "this line has a no-break space (U+00A0) where YAML needs a plain one: type its spaces again"
 
-func startsWithNoBreakSpace(line string) bool {
-	return strings.HasPrefix(strings.TrimLeft(line, " "), "\u00a0")
+// hasNoBreakSpace finds what text copied from a web page often has for an indent, or after a colon or a dash.
+func hasNoBreakSpace(line string) bool {
+	line, _, _ = strings.Cut(line, "#")
+	return strings.HasPrefix(strings.TrimLeft(line, " -"), "\u00a0") || strings.Contains(line, ":\u00a0")
 }
 
 // withinLimits walks n as if its aliases were written out, and stops at the first limit that it passes. via is the

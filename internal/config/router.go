@@ -1,0 +1,51 @@
+package config
+
+import (
+	"math/rand/v2"
+
+	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/router/cost"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/router/policy"
+)
+
+// RouterConfig returns the router core's settings. With no seed configured, each call draws one.
+func (c *Config) RouterConfig() router.Config {
+	seed := c.Routing.Seed
+	if seed == 0 {
+		seed = rand.Uint64()
+	}
+	return router.Config{
+		Seed: seed,
+		Health: fleet.HealthRules{
+			UnhealthyThreshold: c.Health.UnhealthyThreshold,
+			EjectionBackoff:    c.Health.EjectionBackoff,
+			MaxEjectionBackoff: c.Health.MaxEjectionBackoff,
+			MaxEjectionPercent: c.Health.MaxEjectionPercent,
+		},
+		DefaultCapacityBlocks: c.Index.DefaultCapacityBlocks,
+		MaxLoadAge:            c.Load.MaxAge,
+		MaxQueueLength:        c.Routing.Queue.MaxLength,
+		MaxQueueWait:          c.Routing.Queue.MaxWait,
+	}
+}
+
+// PolicySettings returns the policies' settings for a model whose engines have the speed m.
+func (r *Routing) PolicySettings(m *CostModel) policy.Settings {
+	return policy.Settings{
+		Cost: cost.Model{
+			PrefillTokenSecs:       m.PrefillTokenSecs,
+			PrefillPairSecs:        m.PrefillPairSecs,
+			PrefillFixedSecs:       m.PrefillFixedSecs,
+			DecodeInterferenceSecs: m.DecodeInterferenceSecs,
+		},
+		PrefixBlocks:      r.PrefixHash.Blocks,
+		CacheWeight:       r.KVAware.CacheWeight,
+		LoadWeight:        r.KVAware.LoadWeight,
+		Epsilon:           r.Epsilon,
+		Kappa:             r.Kappa,
+		ShortPromptTokens: r.ShortPromptTokens,
+		SessionAffinity:   r.SessionAffinity,
+		HotPrefix:         policy.HotPrefixSettings(r.HotPrefix),
+	}
+}
