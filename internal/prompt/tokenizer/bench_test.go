@@ -72,3 +72,5 @@ func benchmarkTokenizer(b *testing.B, dir string) {
 		}
 	})
 }
+
+func BenchmarkFixture(b *testing.B) { benchmarkTokenizer(b, fixtures+"qwen3") }

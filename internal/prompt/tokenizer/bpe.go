@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"math"
 	"math/bits"
+	"slices"
 )
 
 const (
@@ -92,7 +93,7 @@ func (b *bpe) mergeShort(dst []uint32, symbols []symbol) []uint32 {
 // mergeLong takes n log n time. An entry stays queued when its pair changes, and is known as stale by its rank.
 func (b *bpe) mergeLong(dst []uint32, s *scratch) []uint32 {
 	symbols, end := s.symbols, int32(len(s.symbols))
-	s.queue = s.queue[:0]
+	s.queue = slices.Grow(s.queue[:0], len(symbols))
 	for at := range end {
 		s.queue.push(symbols[at].withNext.rank, at)
 	}

@@ -15,7 +15,7 @@ import (
 	"sync"
 )
 
-// MaxWordBytes bounds a run of text that the split pattern leaves whole. Merging takes about 30 bytes of memory for
+// MaxWordBytes bounds a run of text that the split pattern leaves whole. Merging takes about 40 bytes of memory for
 // each byte of a word.
 const MaxWordBytes = 2 << 20
 

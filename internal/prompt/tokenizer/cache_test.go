@@ -1,0 +1,91 @@
+package tokenizer
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+)
+
+func TestCacheNeverChangesIDs(t *testing.T) {
+	atoms := []string{" ", " ", "\n", "\r\n", ".", "the", "'s", "123", "e\u0301", "\u0338", "\u00a0", "世界。", "in to", "<think>", "\xff"}
+	for _, name := range fixtureNames() {
+		tok := load(t, fixtures+name)
+		cache := NewCache(tok, 20_000)
+		var users sync.WaitGroup
+		for seed := range uint64(4) {
+			users.Go(func() {
+				random := rand.New(rand.NewPCG(seed%2, 0))
+				var text []byte
+				for range 40 {
+					text = text[:random.IntN(len(text)+1)]
+					for range random.IntN(2000) {
+						text = append(text, atoms[random.IntN(len(atoms))]...)
+					}
+					want, _ := tok.Encode(nil, text)
+					if got, err := cache.Encode(nil, text); err != nil || !slices.Equal(got, want) {
+						t.Errorf("%s, seed %d: the ids differ (%v) for %q", name, seed, err, text)
+						return
+					}
+				}
+			})
+		}
+		users.Wait()
+		held := 0
+		for _, e := range cache.entries {
+			held += len(e.ids) + entryTokens
+		}
+		if held == 0 || held != cache.tokens || held > cache.limit {
+			t.Errorf("%s: holds %d tokens, counts %d, may hold %d", name, held, cache.tokens, cache.limit)
+		}
+	}
+}
+
+// missesOf encodes text and returns how many of its pieces were not in the cache.
+func missesOf(t *testing.T, c *Cache, text []byte) uint64 {
+	t.Helper()
+	_, before := c.Stats()
+	if _, err := c.Encode(nil, text); err != nil {
+		t.Fatal(err)
+	}
+	_, after := c.Stats()
+	return after - before
+}
+
+func TestCacheDropsTheLeastRecentlyUsed(t *testing.T) {
+	tok := load(t, fixtures+"qwen3")
+	piece := func(i int) []byte { return fmt.Appendf(nil, "the router reads request %d and counts its tokens", i) }
+	ids, _ := tok.Encode(nil, piece(0))
+	cache := NewCache(tok, 2*(len(ids)+entryTokens))
+	var got []uint64
+	for _, i := range []int{0, 1, 0, 2, 0, 1} {
+		got = append(got, missesOf(t, cache, piece(i)))
+	}
+	if want := []uint64{1, 1, 0, 1, 0, 1}; !slices.Equal(got, want) {
+		t.Errorf("misses: %v, want %v", got, want)
+	}
+}
+
+func TestAnEditedTextMostlyHits(t *testing.T) {
+	tok := load(t, fixtures+"qwen3")
+	cache, text := NewCache(tok, 1<<20), prose(tok, 1, 64<<10)
+	pieces := missesOf(t, cache, text)
+	for place, edited := range map[string][]byte{
+		"end":   slices.Concat(text, []byte(" It is noon.")),
+		"start": slices.Concat(prose(tok, 2, 700), text),
+	} {
+		if misses := missesOf(t, cache, edited); misses == 0 || misses > pieces/3 {
+			t.Errorf("an edit at the %s missed %d of %d pieces", place, misses, pieces)
+		}
+	}
+}
+
+func TestASeenTextAllocatesNothing(t *testing.T) {
+	tok := load(t, fixtures+"qwen3")
+	cache, text := NewCache(tok, 1<<20), slices.Concat([]byte("<|im_start|>"), prose(tok, 1, 32<<10), []byte("<|im_end|>\n"))
+	ids, _ := cache.Encode(nil, text)
+	if n := testing.AllocsPerRun(200, func() { ids, _ = cache.Encode(ids[:0], text) }); n != 0 {
+		t.Errorf("%v allocations a call", n)
+	}
+}
