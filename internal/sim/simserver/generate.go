@@ -101,9 +101,9 @@ func (s *Server) readRequest(w http.ResponseWriter, r *http.Request, kind openai
 	}
 	req, err := openai.Scan(kind, body.Bytes())
 	if err != nil {
-		refusal := plainError(http.StatusBadRequest, err.Error())
-		if cause, ok := errors.AsType[*openai.Error](err); ok {
-			refusal.Param = cause.Param
+		refusal := plainError(http.StatusBadRequest, err.Error()).About("body")
+		if cause, ok := errors.AsType[*openai.Error](err); ok && cause.Param != "" {
+			refusal.Param += "." + cause.Param
 		}
 		return nil, refusal
 	}

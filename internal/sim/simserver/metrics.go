@@ -25,7 +25,7 @@ func (s *Server) metrics(w http.ResponseWriter, _ *http.Request) {
 	p.common = nil
 	writeCacheConfig(p, s.config.Engine)
 
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	w.Header().Set("Content-Type", "text/plain; version=1.0.0; charset=utf-8")
 	w.Header().Set("Content-Length", strconv.Itoa(len(p.text)))
 	_, _ = w.Write(p.text) // a scraper that has left needs no page
 }
@@ -52,6 +52,9 @@ func writeCounters(p *page, stats engine.Stats, o *observations) {
 		labelled("source", "local_compute", o.promptTokens-o.cachedTokens),
 		labelled("source", "local_cache_hit", o.cachedTokens), labelled("source", "external_kv_transfer", 0))
 	p.counter("vllm:prompt_tokens_cached", "Prompt tokens that were not computed.", plain(o.cachedTokens))
+	p.counter("vllm:prompt_tokens_cached_by_source", "Prefix cache hits, by the tier that held them.",
+		labelled("source", "device", stats.PrefixHitTokens), labelled("source", "host", 0), labelled("source", "p2p", 0),
+		labelled("source", "disk", 0), labelled("source", "external_unspecified", 0))
 	p.counter("vllm:generation_tokens", "Output tokens.", plain(o.generatedTokens))
 	const reason = "finished_reason"
 	p.counter("vllm:request_success", "Finished requests. One whose client left is not counted.",

@@ -228,7 +228,7 @@ func notSimulated(param string) *openai.Error {
 }
 
 func wrongType(param, want string) *openai.Error {
-	return plainError(http.StatusBadRequest, "`"+param+"` must be "+want+".").About(param)
+	return plainError(http.StatusBadRequest, "`"+param+"` must be "+want+".").About("body." + param)
 }
 
 // plainError has its status's own phrase for a type, as vLLM's errors of schema and overload do.

@@ -60,10 +60,10 @@ func (r *reply) whole(cached int) []byte {
 		b = append(b, r.output.word(i).escaped...)
 	}
 	b = appendAll(b,
-		r.either(`","refusal":null,"audio":null,"function_call":null,"reasoning":null}`, `"`),
+		r.either(`","refusal":null,"annotations":null,"audio":null,"function_call":null,"reasoning":null}`, `"`),
 		`,"logprobs":null,"finish_reason":"`, r.output.finishReason(), `","stop_reason":null,"token_ids":null`,
 		r.either("", `,"prompt_logprobs":null,"prompt_token_ids":null`),
-		`,"routed_experts":null,"weight_versions":null}],"service_tier":null,"system_fingerprint":"`, r.fingerprint, `"`)
+		`,"routed_experts":null}],"service_tier":null,"system_fingerprint":"`, r.fingerprint, `"`)
 	b = r.appendUsage(b, r.output.tokens)
 	if r.details {
 		b = appendAll(r.appendDetails(b, cached), r.either("", `,"created_cache_tokens":null`), `,"multimodal_tokens":null}`)
@@ -76,7 +76,7 @@ func (r *reply) whole(cached int) []byte {
 // appendEvents appends the events that token i brings: a chat's role comes with the first, and the end with the last.
 func (r *reply) appendEvents(b []byte, i, cached int) []byte {
 	if i == 0 && r.chat {
-		b = r.appendRoleEvent(b, cached)
+		b = r.appendRoleEvent(b)
 	}
 	last := i == r.output.tokens-1
 	b = r.appendTokenEvent(b, i, last)
@@ -89,13 +89,10 @@ func (r *reply) appendEvents(b []byte, i, cached int) []byte {
 	return append(b, "data: [DONE]\n\n"...)
 }
 
-func (r *reply) appendRoleEvent(b []byte, cached int) []byte {
+func (r *reply) appendRoleEvent(b []byte) []byte {
 	b = append(r.appendOpening(b), `{"index":0,"delta":{"role":"assistant","content":""},"logprobs":null,"finish_reason":null}]`...)
 	if r.continuousUsage {
-		if b = r.appendUsage(b, 0); r.details {
-			b = append(r.appendDetails(b, cached), `,"multimodal_tokens":null}`...)
-		}
-		b = append(b, `,"completion_tokens_details":null}`...)
+		b = append(r.appendUsage(b, 0), `,"completion_tokens_details":null}`...)
 	}
 	return append(b, `,"prompt_token_ids":null,"prompt_text":null}`+"\n\n"...)
 }
@@ -112,7 +109,7 @@ func (r *reply) appendTokenEvent(b []byte, i int, last bool) []byte {
 	if r.chat && !last {
 		b = append(b, `,"token_ids":null}]`...)
 	} else {
-		b = appendAll(b, `,"stop_reason":null`, r.either("", `,"prompt_token_ids":null`), `,"token_ids":null,"weight_versions":null}]`)
+		b = appendAll(b, `,"stop_reason":null`, r.either("", `,"prompt_token_ids":null`), `,"token_ids":null}]`)
 	}
 	if r.continuousUsage {
 		b = appendAll(r.appendUsage(b, i+1), r.either(`,"completion_tokens_details":null}`, "}"))
@@ -120,7 +117,7 @@ func (r *reply) appendTokenEvent(b []byte, i int, last bool) []byte {
 	if last && !r.includeUsage {
 		b = appendAll(b, `,"system_fingerprint":"`, r.fingerprint, `"`)
 	}
-	return append(b, `,"kv_transfer_params":null}`+"\n\n"...)
+	return append(b, "}\n\n"...)
 }
 
 func (r *reply) appendUsageEvent(b []byte, cached int) []byte {

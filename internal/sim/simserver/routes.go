@@ -12,7 +12,7 @@ import (
 )
 
 // vllmVersion is the release whose wire format the simulator follows.
-const vllmVersion = "0.35.0"
+const vllmVersion = "0.32.0"
 
 type route struct {
 	method  string
