@@ -208,7 +208,7 @@ func (c *Catalog) build(d *draft, base Card, previous *Model) *Model {
 	}
 	if previous != nil {
 		m.Pool = previous.Pool
-	} else if pool, err := router.NewPool(settings.Policy, policySettings(&c.config.Routing, settings.CostModel)); err != nil {
+	} else if pool, err := router.NewPool(settings.Policy, c.config.Routing.PolicySettings(settings.CostModel)); err != nil {
 		panic(fmt.Errorf("a config that was not validated: %w", err))
 	} else {
 		m.Pool = pool

@@ -6,8 +6,6 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/prompt"
-	"github.com/inferrail/inferrail/internal/router/cost"
-	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
 // settings returns a model's entry in the config with the defaults filled in. An adapter takes its base's entry for
@@ -30,25 +28,6 @@ func (c *Catalog) settings(name, base string) config.Model {
 		m.ChatTemplateKwargs = b.ChatTemplateKwargs
 	}
 	return m
-}
-
-func policySettings(r *config.Routing, m *config.CostModel) policy.Settings {
-	return policy.Settings{
-		Cost: cost.Model{
-			PrefillTokenSecs:       m.PrefillTokenSecs,
-			PrefillPairSecs:        m.PrefillPairSecs,
-			PrefillFixedSecs:       m.PrefillFixedSecs,
-			DecodeInterferenceSecs: m.DecodeInterferenceSecs,
-		},
-		PrefixBlocks:      r.PrefixHash.Blocks,
-		CacheWeight:       r.KVAware.CacheWeight,
-		LoadWeight:        r.KVAware.LoadWeight,
-		Epsilon:           r.Epsilon,
-		Kappa:             r.Kappa,
-		ShortPromptTokens: r.ShortPromptTokens,
-		SessionAffinity:   r.SessionAffinity,
-		HotPrefix:         policy.HotPrefixSettings(r.HotPrefix),
-	}
 }
 
 // encoderKey is all that an encoder is made from, so that models and adapters which agree on it share one.

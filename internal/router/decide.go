@@ -64,20 +64,23 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 	slot, prompt := t.Cache.Slot(), req.Prompt
 	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now)}
 
-	matched := int(r.blocks[slot]) * prompt.BlockTokens
-	if links := r.links[slot]; links > 0 {
+	matched := int(r.blocks[slot].Held) * prompt.BlockTokens
+	if links := r.links[slot].Held; links > 0 {
 		matched = max(matched, prompt.Outline.Ends[links-1])
 	}
 	c.Match[kv.GPU] = t.Reusable(matched, prompt.Tokens)
 	c.Prefill, c.Load = req.Pool.cost.Price(prompt.Tokens, c.Match)
 
+	c.PinnedTokens, c.UnpinnedTokens = t.Cache.PinnedTokens(), prompt.Tokens-int(r.blocks[slot].Pinned)*prompt.BlockTokens
+
 	c.Queued, c.Prefilling = t.Queued(now)
+	c.QueuedTokens = t.QueuedTokens()
 	c.Running = c.InFlight - c.Prefilling
 	if withWaiters {
 		c.Waiting = len(t.waiters)
 		c.Queued, c.Prefilling = c.Queued+t.waitingPrice, c.Prefilling+c.Waiting
 	}
 	if load := t.Load(now); load != nil {
-		c.Running, c.KVUsage = max(c.Running, load.Running), load.KVUsage
+		c.Running, c.EngineWaiting, c.KVUsage = max(c.Running, load.Running), load.Waiting, load.KVUsage
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/index"
 )
@@ -50,11 +51,11 @@ func (r *Router) book(now time.Duration, d decision) *Lease {
 	pool.commits++
 	l := &Lease{
 		Replica:      t.Replica,
-		CachedTokens: t.Reusable(int(r.blocks[d.winner.Slot])*prompt.BlockTokens, prompt.Tokens),
+		CachedTokens: t.Reusable(int(r.blocks[d.winner.Slot].Held)*prompt.BlockTokens, prompt.Tokens),
 		Alternatives: d.untried > len(t.Replica.Targets),
 		leg: leg{
 			target:  t,
-			work:    fleet.Work{Price: d.winner.Prefill + d.winner.Load, Stream: d.req.Stream},
+			work:    fleet.Work{Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU], Stream: d.req.Stream},
 			blocks:  t.Cache.Record(prompt.Blocks, prompt.BlockTokens),
 			outline: t.Cache.Record(prompt.Outline.Own, 1), // a link takes no KV, but has to age out with its blocks
 		},

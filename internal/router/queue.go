@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
@@ -31,7 +30,7 @@ type Ticket struct {
 	// Where it waits; target is nil once it does not.
 	target    *target
 	price     time.Duration
-	uncached  int
+	kvTokens  int
 	position  int // in target.waiters
 	rescoreAt time.Duration
 	inRound   *list.Element
@@ -128,7 +127,7 @@ func (r *Router) advance(now time.Duration) {
 func (r *Router) release(now time.Duration, t *target) {
 	for len(t.waiters) > 0 {
 		first := t.waiters[0]
-		if t.recheckAt = t.OpensAt(now, first.uncached); t.recheckAt > now && t.Replica.InRotation(now) {
+		if t.recheckAt = t.OpensAt(now, first.kvTokens); t.recheckAt > now && t.Replica.InRotation(now) {
 			return
 		}
 		r.reconsider(now, first)
@@ -160,15 +159,15 @@ func (r *Router) mustWait(now time.Duration, d decision, turn time.Duration) boo
 		return false
 	}
 	t := d.target
-	return (len(t.waiters) > 0 && t.waiters[0].turn < turn) || t.OpensAt(now, d.provenUncached()) > now
+	return (len(t.waiters) > 0 && t.waiters[0].turn < turn) || t.OpensAt(now, d.provenNeed()) > now
 }
 
-// provenUncached is the KV memory that the request is sure to need. An estimate is no grounds for making it wait.
-func (d decision) provenUncached() int {
+// provenNeed is the KV memory that the request is sure to need. An estimate is no grounds for making it wait.
+func (d decision) provenNeed() int {
 	if !d.req.Prompt.Exact {
 		return 0
 	}
-	return d.req.Prompt.Tokens - d.winner.Match[kv.GPU]
+	return d.winner.UnpinnedTokens
 }
 
 // turn places the request that was last offered, arriving now, in the queue's order.
@@ -182,14 +181,14 @@ func (r *Router) turn(now time.Duration) time.Duration {
 
 func (r *Router) park(now time.Duration, ticket *Ticket, d decision) {
 	t := d.target
-	ticket.target, ticket.price, ticket.uncached = t, d.winner.Prefill+d.winner.Load, d.provenUncached()
+	ticket.target, ticket.price, ticket.kvTokens = t, d.winner.Prefill+d.winner.Load, d.provenNeed()
 	ticket.rescoreAt, ticket.inRound = now+rescoreEvery, r.queue.round.PushBack(ticket)
 	if len(t.waiters) == 0 {
 		r.queue.targets = append(r.queue.targets, t)
 	}
 	heap.Push(&t.waiters, ticket)
 	t.waitingPrice += ticket.price
-	t.recheckAt = t.OpensAt(now, t.waiters[0].uncached)
+	t.recheckAt = t.OpensAt(now, t.waiters[0].kvTokens)
 }
 
 func (r *Router) unpark(ticket *Ticket) {

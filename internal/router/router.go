@@ -47,7 +47,7 @@ type Router struct {
 
 	// Scratch space of the latest offer.
 	candidates    []policy.Candidate
-	blocks, links []int32
+	blocks, links []index.Depth
 	view          policy.Request
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"sync"
@@ -21,7 +20,6 @@ import (
 	"github.com/inferrail/inferrail/internal/feed/probe"
 	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
-	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
@@ -46,7 +44,7 @@ type Server struct {
 
 // New wires a gateway from a validated config. It opens nothing.
 func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
-	s := &Server{config: cfg, log: log, dispatcher: dispatch.New(routerConfig(cfg)), serving: make(chan struct{})}
+	s := &Server{config: cfg, log: log, dispatcher: dispatch.New(cfg.RouterConfig()), serving: make(chan struct{})}
 	s.catalog = catalog.New(cfg, s.dispatcher, log)
 	s.probes = probe.NewHTTPClient(cfg.Upstream.HTTP2, cfg.Upstream.ConnectTimeout, cfg.Upstream.IdleTimeout)
 	engines := map[*fleet.Replica]*upstream.Client{}
@@ -61,26 +59,6 @@ func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	s.gateway = gateway.New(cfg, intake, s.dispatcher, engines, log)
 	s.admin = &admin.Admin{Intake: intake, Dispatcher: s.dispatcher, Token: string(cfg.Server.AdminToken)}
 	return s, nil
-}
-
-func routerConfig(cfg *config.Config) router.Config {
-	seed := cfg.Routing.Seed
-	if seed == 0 {
-		seed = rand.Uint64()
-	}
-	return router.Config{
-		Seed: seed,
-		Health: fleet.HealthRules{
-			UnhealthyThreshold: cfg.Health.UnhealthyThreshold,
-			EjectionBackoff:    cfg.Health.EjectionBackoff,
-			MaxEjectionBackoff: cfg.Health.MaxEjectionBackoff,
-			MaxEjectionPercent: cfg.Health.MaxEjectionPercent,
-		},
-		DefaultCapacityBlocks: cfg.Index.DefaultCapacityBlocks,
-		MaxLoadAge:            cfg.Load.MaxAge,
-		MaxQueueLength:        cfg.Routing.Queue.MaxLength,
-		MaxQueueWait:          cfg.Routing.Queue.MaxWait,
-	}
 }
 
 func (s *Server) addReplica(r config.Replica) (*monitor.Monitor, error) {

@@ -17,15 +17,15 @@ const (
 // Never is the time of something that no amount of waiting brings about.
 const Never = time.Duration(math.MaxInt64)
 
-// OpensAt returns now if the target should be sent a prompt with this many uncached tokens. Otherwise it returns when
+// OpensAt returns now if the target should be sent a prompt that needs kvTokens more of its memory. Otherwise it returns when
 // to ask again, if no first token, completion or report comes sooner.
 //
 // Only evidence shuts a target, never a default. For prefill that is a stream still waiting for its first token on a
 // target where queued work has been seen to cause delay. For memory it is the engine's own fresh report.
-func (t *Target) OpensAt(now time.Duration, uncachedTokens int) time.Duration {
+func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
 	if load := t.Load(now); load != nil && t.capacityKnown && t.inFlight > 0 {
 		capacity := float64(t.Cache.CapacityTokens())
-		if min(float64(t.Cache.PinnedTokens()), load.KVUsage*capacity)+float64(uncachedTokens) > maxKVShare*capacity {
+		if min(float64(t.Cache.PinnedTokens()), load.KVUsage*capacity)+float64(kvTokens) > maxKVShare*capacity {
 			return t.loadExpires
 		}
 	}

@@ -8,6 +8,7 @@ type prefills struct {
 	head, tail *Work
 	count      int
 	streams    int
+	tokens     int
 	price      time.Duration
 	since      time.Duration // when the engine turned to the head
 }
@@ -21,6 +22,7 @@ func (p *prefills) push(now time.Duration, w *Work) {
 	w.prev, p.tail, w.queued = p.tail, w, true
 	p.count++
 	p.price += w.Price
+	p.tokens += w.Tokens
 	if w.Stream {
 		p.streams++
 	}
@@ -43,6 +45,7 @@ func (p *prefills) remove(now time.Duration, w *Work) {
 	w.prev, w.next, w.queued = nil, nil, false
 	p.count--
 	p.price -= w.Price
+	p.tokens -= w.Tokens
 	if w.Stream {
 		p.streams--
 	}
@@ -82,6 +85,9 @@ func (t *Target) Queued(now time.Duration) (price time.Duration, requests int) {
 	}
 	return p.price - min(scale(now-p.since, 1/pace), p.head.Price), p.count
 }
+
+// QueuedTokens counts the uncached tokens of the requests that Queued last counted.
+func (t *Target) QueuedTokens() int { return t.prefills.tokens }
 
 // Prefilled reports whether the target is, by what it has shown or by estimate, through with the work's prompt.
 func (t *Target) Prefilled(now time.Duration, w *Work) bool {

@@ -100,6 +100,7 @@ func (t *Target) Backlog(now time.Duration) time.Duration {
 // Work is one request's stay on a target.
 type Work struct {
 	Price  time.Duration // of its prefill
+	Tokens int           // that it has to compute
 	Stream bool
 
 	sent, ahead time.Duration // when it was sent, and the price of what was queued then

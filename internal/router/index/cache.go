@@ -19,8 +19,7 @@ type Cache struct {
 // holding is one cache's share in one run.
 type holding struct {
 	run        *run
-	pins       int // requests in flight through this run; while there are any, all of it counts as held
-	computed   int // leading blocks that stay if those requests fail
+	computed   int // leading blocks that stay if the requests in flight fail
 	prev, next *holding
 }
 
@@ -108,7 +107,7 @@ func (c *Cache) Release(pin Pin, computed bool) {
 	}
 	for r := pin.last; r != nil; r = r.parent {
 		i := r.find(c.slot)
-		h := r.holders[i].holding
+		h := &r.holders[i]
 		if computed {
 			h.computed = len(r.hashes)
 		}

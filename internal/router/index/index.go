@@ -32,6 +32,7 @@ type run struct {
 type holder struct {
 	slot   int32
 	blocks int32 // leading blocks of the run that a lookup credits
+	pins   int32 // requests in flight through the run; while there are any, all of it counts as held
 	*holding
 }
 
@@ -40,8 +41,11 @@ func New() *Index {
 	return &Index{runs: map[kv.Hash]*run{}}
 }
 
-// Lookup returns, by cache slot, how many leading blocks each cache holds. It reuses dst's memory.
-func (x *Index) Lookup(dst []int32, blocks []kv.Hash) []int32 {
+// Depth is how many leading blocks of a prompt a cache holds, and how many of those a request in flight uses.
+type Depth struct{ Held, Pinned int32 }
+
+// Lookup returns each cache's depth, by slot. It reuses dst's memory.
+func (x *Index) Lookup(dst []Depth, blocks []kv.Hash) []Depth {
 	dst = slices.Grow(dst[:0], x.caches)[:x.caches]
 	clear(dst)
 	for depth := 0; depth < len(blocks); {
@@ -51,7 +55,10 @@ func (x *Index) Lookup(dst []int32, blocks []kv.Hash) []int32 {
 		}
 		shared := r.shared(blocks[depth:])
 		for _, h := range r.holders {
-			dst[h.slot] = int32(depth) + min(h.blocks, int32(shared))
+			d := &dst[h.slot]
+			if d.Held = int32(depth) + min(h.blocks, int32(shared)); h.pins > 0 {
+				d.Pinned = d.Held
+			}
 		}
 		if shared < len(r.hashes) {
 			break
@@ -101,9 +108,9 @@ func (x *Index) split(lower *run, n int) *run {
 			h.run, upper.holders[i] = upper, h
 			continue
 		}
-		above := &holding{run: upper, pins: h.pins, computed: min(h.computed, n)}
+		above := &holding{run: upper, computed: min(h.computed, n)}
 		above.linkAfter(h.holding) // an engine evicts a prompt from its tail
-		upper.holders[i] = holder{h.slot, int32(n), above}
+		upper.holders[i] = holder{h.slot, int32(n), h.pins, above}
 		h.blocks, h.computed = h.blocks-int32(n), max(h.computed-n, 0)
 		remaining = append(remaining, h)
 	}

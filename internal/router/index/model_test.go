@@ -50,13 +50,16 @@ func (n *naive) trim() {
 	}
 }
 
-func (n *naive) depth(blocks []kv.Hash) int {
-	for i, b := range blocks {
-		if n.pins[b] == 0 && !n.computed[b] {
-			return i
+func (n *naive) depth(blocks []kv.Hash) (d Depth) {
+	for _, b := range blocks {
+		if n.pins[b] > 0 {
+			d.Pinned++
+		} else if !n.computed[b] {
+			break
 		}
+		d.Held++
 	}
-	return len(blocks)
+	return d
 }
 
 func TestIndexAgreesWithANaiveModel(t *testing.T) {
@@ -112,8 +115,8 @@ func TestIndexAgreesWithANaiveModel(t *testing.T) {
 			"": func(t *rapid.T) {
 				for c, m := range models {
 					for _, blocks := range seen {
-						if got := x.Lookup(nil, blocks)[caches[c].Slot()]; int(got) != m.depth(blocks) {
-							t.Fatalf("cache %d holds %d blocks, want %d", c, got, m.depth(blocks))
+						if got := x.Lookup(nil, blocks)[caches[c].Slot()]; got != m.depth(blocks) {
+							t.Fatalf("cache %d has depth %v, want %v", c, got, m.depth(blocks))
 						}
 					}
 					if got, want := caches[c].HeldTokens(), (len(m.idle)+len(m.pins))*blockTokens; got != want {

@@ -81,9 +81,8 @@ func (p kvAware) Pick(req *Request, candidates []Candidate) Choice {
 	unit := 1e12 / max(p.cacheWeight, p.loadWeight, 1e-9)
 	for i := range candidates {
 		c := &candidates[i]
-		cached := float64(c.Match[kv.GPU]) / float64(max(req.Prompt.Tokens, 1))
 		load := float64(c.InFlight) / float64(busiest)
-		c.Score = int64(unit * (p.loadWeight*load - p.cacheWeight*cached))
+		c.Score = int64(unit * (p.loadWeight*load - p.cacheWeight*cachedShare(req, c)))
 	}
 	return Choice{Winner: lowest(req, candidates, exactTies)}
 }

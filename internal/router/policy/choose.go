@@ -45,3 +45,9 @@ func below(chance uint64, n int) int {
 type forgetful struct{}
 
 func (forgetful) Commit(*Request, *Candidate) {}
+
+func uncachedTokens(req *Request, c *Candidate) int { return req.Prompt.Tokens - c.Match[kv.GPU] }
+
+func cachedShare(req *Request, c *Candidate) float64 {
+	return float64(c.Match[kv.GPU]) / float64(max(req.Prompt.Tokens, 1))
+}

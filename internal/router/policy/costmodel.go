@@ -74,7 +74,7 @@ func (p *costModel) boundLoad(candidates []Candidate) {
 // guardKV sets aside candidates that are short of KV memory for this prompt, unless that would leave none.
 func (p *costModel) guardKV(req *Request, candidates []Candidate) (waived bool) {
 	pressed := func(c *Candidate) bool {
-		return c.KVUsage > p.Kappa && req.Prompt.Tokens-c.Match[kv.GPU] > p.ShortPromptTokens
+		return c.KVUsage > p.Kappa && uncachedTokens(req, c) > p.ShortPromptTokens
 	}
 	waived = true
 	for i := range candidates {

@@ -23,7 +23,7 @@ const (
 	Random       = "random"
 )
 
-// Names lists the policies that New accepts, the default first.
+// Names lists the policies that a gateway may use, the default first.
 func Names() []string {
 	return []string{FleetCost, CostModel, KVAware, PrefixHash, LeastRequest, P2C, RoundRobin, Random}
 }
@@ -54,13 +54,20 @@ type Candidate struct {
 	Prefill, Load time.Duration // the price of this request here
 
 	InFlight int
-	Running  int     // past their first token, by the engine's count if that is higher
-	KVUsage  float64 // 0 unless the engine's report is fresh
+	Running  int // past their first token, by the engine's count if that is higher
+
+	// The distinct prompt tokens in flight here, and how many this request would add to them.
+	PinnedTokens, UnpinnedTokens int
+
+	// From the engine's report, and 0 unless that is fresh.
+	KVUsage       float64
+	EngineWaiting int
 
 	// Prefill queued here, counted in two ways. Backlog drains at its price. Queued drains as first tokens arrive,
 	// and includes the requests that wait for this target in the router.
 	Backlog, Queued time.Duration
 	Prefilling      int // the requests behind Queued
+	QueuedTokens    int // uncached tokens sent that have no first token yet
 	Waiting         int // those of them that are still in the router
 
 	// Written by Pick.
@@ -135,6 +142,16 @@ func New(name string, s Settings) (Policy, error) {
 		return &roundRobin{last: -1}, nil
 	case Random:
 		return random{}, nil
+	case SGLangCacheAware:
+		return sglangCacheAware{}, nil
+	case DynamoKV:
+		return dynamoKV{}, nil
+	case LLMDWeighted:
+		return llmdWeighted{}, nil
+	case LLMDSticky:
+		return llmdSticky{tokenSecs: s.Cost.PrefillTokenSecs}, nil
+	case LMetric:
+		return lmetric{}, nil
 	}
-	return nil, fmt.Errorf("unknown policy %q: choose one of %s", name, strings.Join(Names(), ", "))
+	return nil, fmt.Errorf("unknown policy %q: choose one of %s", name, strings.Join(AllNames(), ", "))
 }
