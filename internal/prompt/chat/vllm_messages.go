@@ -1,0 +1,216 @@
+package chat
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/inferrail/inferrail/internal/prompt/jinja"
+	"github.com/inferrail/inferrail/internal/wire/jsonview"
+)
+
+func (in *reader) messagesVLLM(list jsonview.Value, t *template) []jinja.Value {
+	in.is(list, jsonview.Array, "messages")
+	converted := false
+	messages := in.list(list, func(m jsonview.Value) jinja.Value {
+		in.is(m.Get("role"), jsonview.String, "the role of a message")
+		role := in.str(m.Get("role"))
+		message := in.messageVLLM(m, role, t.wantsParts)
+		switch {
+		case role != "developer":
+		case t.knowsDeveloper:
+			message.Set("tools", in.value(m.Get("tools")))
+		default:
+			message.Set("role", jinja.String("system"))
+			converted = true
+		}
+		return message.Value()
+	}).Items()
+	if converted && in.err == nil {
+		return mergeSystemMessages(messages)
+	}
+	return messages
+}
+
+// messageVLLM keeps the keys that vLLM shows to a template, in its order.
+func (in *reader) messageVLLM(m jsonview.Value, role string, wantsParts bool) *jinja.Dict {
+	in.count()
+	message := jinja.NewDict(2)
+	message.Set("role", jinja.String(role))
+	message.Set("content", in.contentVLLM(m, role, wantsParts))
+	switch role {
+	case "assistant":
+		if calls := m.Get("tool_calls"); in.has(calls, jsonview.Array, "tool_calls") && calls.Len() > 0 {
+			message.Set("tool_calls", in.list(calls, in.toolCallVLLM))
+		}
+		reasoning := m.Get("reasoning")
+		if !isSet(reasoning) {
+			reasoning = m.Get("reasoning_content")
+		}
+		if reasoning.Kind() == jsonview.Object {
+			in.fail(ErrUnsupported, "the reasoning of a message is not text")
+		}
+		if in.has(reasoning, jsonview.String, "reasoning") {
+			text := in.value(reasoning)
+			message.Set("reasoning", text)
+			message.Set("reasoning_content", text)
+		}
+	case "tool":
+		if id := m.Get("tool_call_id"); id.Kind() != jsonview.Missing {
+			message.Set("tool_call_id", in.optional(id, jsonview.String, "tool_call_id"))
+		}
+	}
+	for _, name := range []string{"name", "task"} {
+		if v := m.Get(name); v.Kind() == jsonview.String {
+			message.Set(name, in.value(v))
+		}
+	}
+	return message
+}
+
+// toolCallVLLM rebuilds a call in the order of the OpenAI SDK's types, by which vLLM validates it.
+func (in *reader) toolCallVLLM(call jsonview.Value) jinja.Value {
+	given := call.Get("function")
+	if !call.Get("type").Is("function") {
+		in.fail(ErrInvalid, "the type of a tool call must be function")
+	}
+	in.is(call.Get("id"), jsonview.String, "the id of a tool call")
+	in.is(given.Get("name"), jsonview.String, "the name of a tool call")
+	in.is(given.Get("arguments"), jsonview.String, "the arguments of a tool call")
+	arguments, _ := in.arguments(given.Get("arguments"))
+	function := jinja.NewDict(2)
+	function.Set("arguments", arguments)
+	function.Set("name", in.value(given.Get("name")))
+	rebuilt := jinja.NewDict(3)
+	rebuilt.Set("id", in.value(call.Get("id")))
+	rebuilt.Set("function", function.Value())
+	rebuilt.Set("type", jinja.String("function"))
+	return rebuilt.Value()
+}
+
+func (in *reader) contentVLLM(m jsonview.Value, role string, wantsParts bool) jinja.Value {
+	content := m.Get("content")
+	if role == "assistant" && (!isSet(content) || content.Is("") || content.Kind() == jsonview.Array && content.Len() == 0) {
+		if refusal := m.Get("refusal"); refusal.Kind() == jsonview.String && !refusal.Is("") {
+			content = refusal
+		}
+	}
+	var parts []jinja.Value
+	if content.Kind() == jsonview.String {
+		text, kept := withoutBillingHeader(in.str(content), role)
+		if !wantsParts || role == "tool" {
+			return jinja.String(text)
+		}
+		if kept {
+			parts = append(parts, textPart(text).Value())
+		}
+	} else if in.has(content, jsonview.Array, "content that is not a string") {
+		parts = in.list(content, func(part jsonview.Value) jinja.Value { return in.partVLLM(part, role, wantsParts) }).Items()
+		parts = slices.DeleteFunc(parts, jinja.Value.IsNone)
+	}
+	if wantsParts && role != "tool" {
+		return jinja.List(parts)
+	}
+	if text, onlyText := joinText(parts, "\n"); onlyText {
+		return jinja.String(text)
+	}
+	return jinja.List(parts)
+}
+
+// withoutBillingHeader drops a line that some clients put first in a system message and change with every request.
+// kept is false if nothing else was there.
+func withoutBillingHeader(text, role string) (rest string, kept bool) {
+	if role != "system" || !strings.HasPrefix(text, "x-anthropic-billing-header") {
+		return text, true
+	}
+	_, rest, _ = strings.Cut(text, "\n")
+	return rest, rest != ""
+}
+
+// partVLLM returns one part of a message's content, or None if it is dropped.
+func (in *reader) partVLLM(part jsonview.Value, role string, wantsParts bool) jinja.Value {
+	in.count()
+	kind, source := "text", part
+	if part.Kind() != jsonview.String {
+		kind = in.str(part.Get("type"))
+		if source = part.Get(in.textKey(part, kind)); !isSet(source) && (kind == "text" || kind == "refusal") {
+			return jinja.None()
+		}
+	}
+	in.is(source, jsonview.String, "the text of a part")
+	text, kept := in.str(source), true
+	if kind == "text" {
+		text, kept = withoutBillingHeader(text, role)
+	}
+	if !kept || text == "" && !wantsParts {
+		return jinja.None()
+	}
+	if kind == "tool_reference" && wantsParts {
+		reference := jinja.NewDict(2)
+		reference.Set("type", jinja.String(kind))
+		reference.Set("name", jinja.String(text))
+		return reference.Value()
+	}
+	rebuilt := textPart(text)
+	for key, member := range part.Members() {
+		if name := in.str(key); wantsParts && in.err == nil && !isKnownPartField(name) {
+			rebuilt.Set(name, in.value(member))
+		}
+	}
+	return rebuilt.Value()
+}
+
+// textKey names the member that holds the text of a part.
+func (in *reader) textKey(part jsonview.Value, kind string) string {
+	if part.Kind() == jsonview.Object && (kind == "" || isSet(part.Get("uuid"))) {
+		kind = "image_url" // vLLM looks for media in such a part
+	}
+	switch kind {
+	case "text", "input_text", "output_text":
+		return "text"
+	case "refusal", "thinking":
+		return kind
+	case "tool_reference":
+		return "name"
+	case "image_url", "input_image", "image_pil", "image_embeds", "audio_url", "input_audio", "audio_embeds",
+		"video_url", "video_embeds", "prompt_embeds":
+		in.fail(ErrUnsupported, "a message has a part that is not text")
+	default:
+		in.fail(ErrInvalid, "a message has a part of an unknown type")
+	}
+	return ""
+}
+
+func isKnownPartField(name string) bool {
+	switch name {
+	case "type", "text", "refusal", "thinking", "closed", "name", "uuid", "data", "file", "image_url", "image_pil",
+		"image_embeds", "audio_url", "input_audio", "audio_embeds", "video_url", "video_embeds":
+		return true
+	}
+	return false
+}
+
+// mergeSystemMessages puts all system messages into a first one, unless that is so already.
+func mergeSystemMessages(messages []jinja.Value) []jinja.Value {
+	isSystem := func(m jinja.Value) bool { return textField(m, "role") == "system" }
+	if !slices.ContainsFunc(messages[1:], isSystem) {
+		return messages
+	}
+	var texts []string
+	for _, m := range messages {
+		if !isSystem(m) {
+			continue
+		}
+		content, _ := m.Dict().Get("content")
+		text, ok := content.Text()
+		if !ok {
+			text, _ = joinText(content.Items(), "\n")
+		}
+		if text != "" {
+			texts = append(texts, text)
+		}
+	}
+	merged := jinja.NewDict(2)
+	merged.Set("role", jinja.String("system"))
+	merged.Set("content", jinja.String(strings.Join(texts, "\n\n")))
+	return slices.Insert(slices.DeleteFunc(messages, isSystem), 0, merged.Value())
+}
