@@ -1,0 +1,70 @@
+package router_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/router/policy"
+)
+
+func reportQuantiles(b *testing.B, took []time.Duration) {
+	slices.Sort(took)
+	b.ReportMetric(0, "ns/op") // it would count the making of requests
+	b.ReportMetric(float64(took[len(took)/2].Nanoseconds())/1e3, "p50-µs")
+	b.ReportMetric(float64(took[len(took)*99/100].Nanoseconds())/1e3, "p99-µs")
+}
+
+// BenchmarkDecision times Route, which is lookup, choice, booking and the eviction it causes, for prompts of 8,000
+// tokens on 64 full caches of 16,384 blocks. Every replica holds the prompts' first 1,000 tokens. Nine prompts in ten
+// go on with one of 1,500 system prompts, and the tenth is new from there on. 512 requests are always in flight.
+// least_request, which books as much and chooses with no arithmetic, is the baseline.
+func BenchmarkDecision(b *testing.B) {
+	for _, name := range []string{policy.FleetCost, policy.CostModel, policy.LeastRequest} {
+		b.Run(name, func(b *testing.B) {
+			bed, random := newBed(b, name, 64, nil), rand.New(rand.NewPCG(1, 2))
+			opening := bed.request(1<<20, 1000, 0).Prompt.Blocks
+			var flying [512]*router.Lease
+			route := func(i int) time.Duration {
+				req := bed.request(random.Uint64N(1500), 7700, 300)
+				if random.IntN(10) == 0 {
+					req = bed.request(0, 0, 8000)
+				}
+				copy(req.Prompt.Blocks, opening)
+				bed.now += 2 * time.Millisecond
+				if l := flying[(i+len(flying)-32)%len(flying)]; l != nil {
+					bed.FirstToken(bed.now, l)
+				}
+				if l := flying[i%len(flying)]; l != nil {
+					bed.Done(bed.now, l, router.Succeeded)
+				}
+				start := time.Now()
+				lease, ticket, err := bed.Route(bed.now, req)
+				took := time.Since(start)
+				if err != nil {
+					b.Fatal(err)
+				} else if ticket != nil {
+					b.Fatal("a request waited, so its booking was not timed")
+				}
+				flying[i%len(flying)] = lease
+				return took
+			}
+			i := 0
+			for ; i < 20_000; i++ {
+				route(i)
+			}
+			var took []time.Duration
+			for ; b.Loop(); i++ {
+				took = append(took, route(i))
+			}
+			reportQuantiles(b, took)
+			blocks := 0
+			for _, replica := range bed.replicas {
+				blocks += replica.Targets[0].Cache.HeldTokens() / 16
+			}
+			b.ReportMetric(float64(blocks), "blocks")
+		})
+	}
+}
