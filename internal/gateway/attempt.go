@@ -97,7 +97,7 @@ func (a *attempt) run(ctx context.Context, last bool) (*reply, error) {
 	case status >= http.StatusMultipleChoices:
 		a.outcome = router.Refused
 	}
-	reply := newReply(a.w, resp, a.label(), a.headHold)
+	reply := newReply(a.w, resp, a.label())
 	defer reply.stopHolding()
 	return reply, a.relay(reply, resp.Body)
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/dispatch"
@@ -16,9 +15,6 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
-// defaultHeadHold is half of the minute after which load balancers commonly drop a silent connection.
-const defaultHeadHold = 30 * time.Second
-
 // Gateway is the handler of the client port.
 type Gateway struct {
 	config     *config.Config
@@ -26,13 +22,12 @@ type Gateway struct {
 	dispatcher *dispatch.Dispatcher
 	engines    map[*fleet.Replica]*upstream.Client
 	log        *slog.Logger
-	headHold   time.Duration // how long a stream's head is kept back while it has no event
 	draining   atomic.Bool
 }
 
 // New returns a gateway. engines must hold every replica that the dispatcher can lease.
 func New(cfg *config.Config, intake *Intake, d *dispatch.Dispatcher, engines map[*fleet.Replica]*upstream.Client, log *slog.Logger) *Gateway {
-	return &Gateway{config: cfg, intake: intake, dispatcher: d, engines: engines, log: log, headHold: defaultHeadHold}
+	return &Gateway{config: cfg, intake: intake, dispatcher: d, engines: engines, log: log}
 }
 
 // Drain makes /ready fail from now on.

@@ -10,8 +10,13 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
-// maxHeldBytes is how many bytes of comments may wait with a stream's head.
-const maxHeldBytes = 64 << 10
+const (
+	// headHold is how long a stream's head is kept back for want of an event: half of the minute after which load
+	// balancers commonly drop a silent connection.
+	headHold = 30 * time.Second
+	// maxHeldBytes is how many bytes of comments may wait with it.
+	maxHeldBytes = 64 << 10
+)
 
 var errNoEvent = errors.New("its stream ended without an event")
 
@@ -36,13 +41,13 @@ type reply struct {
 	begun   bool // and so is some output
 }
 
-func newReply(w http.ResponseWriter, resp *http.Response, l label, maxHold time.Duration) *reply {
+func newReply(w http.ResponseWriter, resp *http.Response, l label) *reply {
 	r := &reply{w: w, resp: resp, label: l}
 	r.events = resp.StatusCode == http.StatusOK && resp.Header.Get("Content-Encoding") == "" &&
 		strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
 	if r.events {
 		r.holding = true
-		r.timer = time.AfterFunc(maxHold, func() {
+		r.timer = time.AfterFunc(headHold, func() {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if r.holding {

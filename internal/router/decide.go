@@ -24,7 +24,7 @@ type decision struct {
 func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decision, error) {
 	pool := req.Pool
 	r.blocks = r.index.Lookup(r.blocks, req.Prompt.Blocks)
-	r.links = r.index.Lookup(r.links, req.Prompt.Outline.Other)
+	r.links = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)
 	full := r.offer(now, req, req.Tried, firstAt)
 	untried := len(r.candidates)
 	if untried == 0 && len(req.Tried) > 0 {
@@ -62,7 +62,7 @@ func (r *Router) offer(now time.Duration, req *Request, skip []*fleet.Replica, f
 // describe fills in a target as it stands for the request that was last looked up.
 func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, t *target, withWaiters bool) {
 	slot, prompt := t.Cache.Slot(), req.Prompt
-	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now)}
+	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now), Pace: t.Pace()}
 
 	matched := int(r.blocks[slot].Held) * prompt.BlockTokens
 	if links := r.links[slot].Held; links > 0 {

@@ -57,7 +57,7 @@ func (r *Router) book(now time.Duration, d decision) *Lease {
 			target:  t,
 			work:    fleet.Work{Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU], Stream: d.req.Stream},
 			blocks:  t.Cache.Record(prompt.Blocks, prompt.BlockTokens),
-			outline: t.Cache.Record(prompt.Outline.Own, 1), // a link takes no KV, but has to age out with its blocks
+			outline: t.Outlines.Record(prompt.Outline.Own, 1+prompt.Tokens/max(len(prompt.Outline.Own), 1)),
 		},
 	}
 	t.Start(now, &l.leg.work)
@@ -82,7 +82,7 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome) (ejection ti
 	t := l.leg.target
 	computed := l.leg.work.Answered() || outcome == Succeeded || (outcome == Cancelled && t.Prefilled(now, &l.leg.work))
 	t.End(now, &l.leg.work)
-	t.Cache.Release(l.leg.outline, computed)
+	t.Outlines.Release(l.leg.outline, computed)
 	t.Cache.Release(l.leg.blocks, computed)
 
 	switch outcome {

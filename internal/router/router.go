@@ -39,11 +39,12 @@ type Config struct {
 
 // Router holds the fleet, the index and the queue.
 type Router struct {
-	config  Config
-	index   *index.Index
-	targets []*target // by cache slot
-	pools   []*Pool
-	queue   queue
+	config   Config
+	index    *index.Index
+	outlines *index.Index // with the same slots
+	targets  []*target    // by cache slot
+	pools    []*Pool
+	queue    queue
 
 	// Scratch space of the latest offer.
 	candidates    []policy.Candidate
@@ -61,13 +62,13 @@ type target struct {
 
 // New returns a router with no replica.
 func New(config Config) *Router {
-	return &Router{config: config, index: index.New()}
+	return &Router{config: config, index: index.New(), outlines: index.New()}
 }
 
 // AddReplica adds an engine. It gets requests once it is in a pool and has passed a probe.
 func (r *Router) AddReplica(spec fleet.Spec) *fleet.Replica {
 	replica := fleet.NewReplica(spec, &r.config.Health)
-	r.targets = append(r.targets, &target{Target: replica.AddTarget(r.index, r.config.DefaultCapacityBlocks)})
+	r.targets = append(r.targets, &target{Target: replica.AddTarget(r.index, r.outlines, r.config.DefaultCapacityBlocks)})
 	return replica
 }
 

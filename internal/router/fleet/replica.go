@@ -95,7 +95,7 @@ func (r *Replica) Probed(result Probe) {
 	case Closed:
 		r.up = false
 		for _, t := range r.Targets {
-			t.Cache.Clear() // the process is gone, and its memory with it
+			t.forget() // the process is gone, and its memory with it
 		}
 	}
 }

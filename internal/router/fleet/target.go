@@ -16,6 +16,7 @@ type Target struct {
 	Replica   *Replica
 	Key       uint64 // stands for the target in hashes; the same in every gateway
 	Cache     *index.Cache
+	Outlines  *index.Cache // the same prompts by outline, apart so that they take no room from the blocks
 	BlockSize int
 
 	inFlight   int
@@ -42,13 +43,14 @@ type Load struct {
 }
 
 // AddTarget gives the replica one more target, with a cache of defaultBlocks until a better figure is known.
-func (r *Replica) AddTarget(x *index.Index, defaultBlocks int) *Target {
+func (r *Replica) AddTarget(blocks, outlines *index.Index, defaultBlocks int) *Target {
 	t := &Target{Replica: r, BlockSize: DefaultBlockSize, capacityKnown: r.KVCapacityBlocks > 0}
 	t.Key = kv.Root(r.ID).Lo + uint64(len(r.Targets))
 	if t.capacityKnown {
 		defaultBlocks = r.KVCapacityBlocks
 	}
-	t.Cache = x.NewCache(defaultBlocks * t.BlockSize)
+	t.Cache, t.Outlines = blocks.NewCache(0), outlines.NewCache(0)
+	t.resize(defaultBlocks * t.BlockSize)
 	r.Targets = append(r.Targets, t)
 	return t
 }
@@ -56,18 +58,28 @@ func (r *Replica) AddTarget(x *index.Index, defaultBlocks int) *Target {
 // Report applies an engine's own account, which is believed until expires.
 func (t *Target) Report(load Load, expires time.Duration) {
 	if load.PrefixQueries < t.load.PrefixQueries || (t.load.StartTime != 0 && load.StartTime != t.load.StartTime) {
-		t.Cache.Clear()
+		t.forget()
 	}
 	t.load, t.loadExpires = load, expires
 	if load.BlockSize > 0 {
 		t.BlockSize = load.BlockSize
 	}
 	if blocks := t.Replica.KVCapacityBlocks; blocks > 0 {
-		t.Cache.Resize(blocks * t.BlockSize)
+		t.resize(blocks * t.BlockSize)
 	} else if load.CapacityTokens > 0 {
-		t.Cache.Resize(load.CapacityTokens)
+		t.resize(load.CapacityTokens)
 		t.capacityKnown = true
 	}
+}
+
+func (t *Target) resize(capacityTokens int) {
+	t.Cache.Resize(capacityTokens)
+	t.Outlines.Resize(capacityTokens)
+}
+
+func (t *Target) forget() {
+	t.Cache.Clear()
+	t.Outlines.Clear()
 }
 
 // Load returns the engine's last report if it is still fresh, and nil otherwise.
@@ -87,6 +99,9 @@ func (t *Target) Reusable(matched, promptTokens int) int {
 	matched = min(matched, max(promptTokens-1, 0))
 	return matched - matched%t.BlockSize
 }
+
+// Pace is the real time that the target has been seen to take for a priced second of prefill.
+func (t *Target) Pace() float64 { return t.speed.Pace() }
 
 // InFlight counts the requests that hold a lease on the target.
 func (t *Target) InFlight() int { return t.inFlight }

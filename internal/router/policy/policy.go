@@ -52,6 +52,7 @@ type Candidate struct {
 
 	Match         kv.Match
 	Prefill, Load time.Duration // the price of this request here
+	Pace          float64       // the real time that it has been seen to take for a priced second
 
 	InFlight int
 	Running  int // past their first token, by the engine's count if that is higher

@@ -1,0 +1,111 @@
+package server_test
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/config"
+)
+
+func TestBadRequestsAreRefusedInOpenAIsShape(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, start starter) {
+		engine := newMock(t, echo)
+		engine.models.Store(`{"id":"m"},{"id":"n"}`)
+		g := start(func(c *config.Config) { c.Server.MaxBodyBytes = 100 }, engine.URL)
+		for _, c := range []struct {
+			method, path, body string
+			status             int
+			words, allow       string
+		}{
+			{"POST", chatPath, `{"model":"m",`, 400, "not valid JSON: it ends after 13 bytes", ""},
+			{"POST", chatPath, ``, 400, "not valid JSON", ""},
+			{"POST", chatPath, `{}`, 400, "must name a `model`. Served here: m, n.", ""},
+			{"POST", "/v1/completions", `{"model":"<b>\n"}`, 404, "The model `<b>\n` does not exist", ""},
+			{"POST", chatPath, `{"model":"m"}` + strings.Repeat(" ", 88), 413, "server.max_body_bytes, 100 bytes", ""},
+			{"GET", chatPath, ``, 405, "takes POST, not GET", "POST"},
+			{"POST", "/v1/models", ``, 405, "takes GET or HEAD", "GET, HEAD"},
+			{"POST", "/reset_prefix_cache", ``, 404, "no route /reset_prefix_cache", ""},
+			{"POST", chatPath + "/../../../invocations", `{"model":"m"}`, 404, "no route", ""},
+			{"POST", "/admin/explain" + chatPath, `{"model":"m"}`, 404, "no route", ""},
+		} {
+			r := g.do(c.method, g.url+c.path, c.body)
+			if refused(t, r, c.status, c.words); r.header.Get("Allow") != c.allow || r.header.Get("X-Request-Id") == "" {
+				t.Errorf("%s %s: %v", c.method, c.path, r.header)
+			}
+		}
+		refused(t, g.chat(hello, "Content-Encoding", "gzip"), 415, "uncompressed")
+		if engine.requests.Load() != 0 {
+			t.Error("a refused request reached the engine")
+		}
+		if r := g.chat(`{"model":"m"}` + strings.Repeat(" ", 87)); r.status != http.StatusOK {
+			t.Errorf("a body of exactly the limit: %+v", r)
+		}
+	})
+}
+
+// raw sends bytes as they are, and reads the first response, interim or not.
+func (g *gateway) raw(request string) response {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
+	if err != nil {
+		return response{err: err}
+	}
+	defer conn.Close()
+	fmt.Fprint(conn, "POST "+chatPath+" HTTP/1.1\r\nHost: x\r\n"+request)
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		return response{err: err}
+	}
+	body, err := io.ReadAll(resp.Body)
+	return response{status: resp.StatusCode, header: resp.Header, body: string(body), err: err}
+}
+
+func TestUploadsAreBounded(t *testing.T) {
+	g := start(t, func(c *config.Config) {
+		c.Server.MaxBodyBytes, c.Server.RequestTimeout = 100, 200*time.Millisecond
+	}, newMock(t, echo).URL)
+	refused(t, g.raw("Content-Length: 101\r\nExpect: 100-continue\r\n\r\n"), 413, "max_body_bytes")
+	refused(t, g.raw("Transfer-Encoding: chunked\r\n\r\n65\r\n"+strings.Repeat(" ", 101)+"\r\n0\r\n\r\n"), 413, "max_body_bytes")
+	refused(t, g.raw("Content-Length: 50\r\n\r\n{"), 408, "server.request_timeout")
+	if r := g.raw("Content-Length: 50\r\nExpect: 100-continue\r\n\r\n"); r.status != http.StatusContinue {
+		t.Errorf("%+v", r)
+	}
+}
+
+func TestNoUsableReplicaIsA503(t *testing.T) {
+	closed := listen(t)
+	closed.Close()
+	url := "http://" + closed.Addr().String()
+
+	g := start(t, nil, url)
+	refused(t, g.chat(hello), 503, "No engine has listed a model yet")
+	refused(t, g.get("/ready"), 503, "No replica is healthy")
+	if r := g.get("/health"); r.status != http.StatusOK {
+		t.Errorf("%+v", r)
+	}
+	if log := g.log.String(); strings.Count(log, "replica=r0") != 1 || !strings.Contains(log, "start the engine") {
+		t.Error("an unreachable engine should get one line that says what to do")
+	}
+
+	g = start(t, func(c *config.Config) { c.Replicas[0].Models = []string{"m"} }, url)
+	refused(t, g.chat(hello), 503, "no replica that serves it is healthy")
+}
+
+func TestAFullFleetIsA503(t *testing.T) {
+	engine := newMock(t, func(w http.ResponseWriter, r *http.Request) {
+		send(w, "data: 1\n\n")
+		hang(w, r)
+	})
+	g := start(t, func(c *config.Config) { c.Replicas[0].MaxConcurrency = 1 }, engine.URL)
+	resp, err := g.open(t.Context(), http.MethodPost, g.url+chatPath, stream)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	refused(t, g.chat(hello), 503, "max_concurrency")
+}
