@@ -1,0 +1,121 @@
+package fleetsim
+
+import (
+	"github.com/inferrail/inferrail/internal/bench/measure"
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/sim/engine"
+)
+
+// call is a request from its arrival at the gateway to its end.
+type call struct {
+	request int
+	sample  *measure.Sample
+	prompt  kv.Prompt
+	route   router.Request
+	lease   *router.Lease
+	work    engine.Request
+}
+
+// linkTurns makes each later turn of a conversation wait for the one before it, if clients do that.
+func (r *run) linkTurns() {
+	r.nextTurn, r.follows = make([]int, len(r.requests)), make([]bool, len(r.requests))
+	lastTurn := map[int]int{}
+	for i := range r.requests {
+		if session := r.requests[i].Session; session != 0 && r.WaitForAnswers {
+			if last, ok := lastTurn[session]; ok {
+				r.nextTurn[last], r.follows[i] = i, true
+			}
+			lastTurn[session] = i
+		}
+	}
+}
+
+// scheduleArrival puts only the next scheduled request on the heap, which keeps the heap as small as the fleet.
+func (r *run) scheduleArrival(from int) {
+	for i := from; i < len(r.requests); i++ {
+		if !r.follows[i] {
+			r.events.push(event{at: max(r.requests[i].At, r.now), kind: arrives, request: i})
+			return
+		}
+	}
+}
+
+func (r *run) arrive(i int) {
+	if !r.follows[i] {
+		r.scheduleArrival(i + 1)
+	}
+	var c *call
+	if n := len(r.spareCalls); n > 0 {
+		c, r.spareCalls = r.spareCalls[n-1], r.spareCalls[:n-1]
+	} else {
+		c = new(call)
+	}
+	request := &r.requests[i]
+	tokens, blocks := request.PromptTokens(), request.AppendBlocks(c.work.Blocks[:0], r.blockSize)
+	*c = call{
+		request: i,
+		sample:  &r.Samples[i],
+		prompt:  kv.Prompt{Exact: true, Tokens: tokens, Blocks: blocks[:tokens/r.blockSize], BlockTokens: r.blockSize},
+		work:    engine.Request{PromptTokens: tokens, OutputTokens: request.Output.Tokens, Blocks: blocks, Owner: c},
+	}
+	// The draw depends on the request alone, so that every policy sees the same ones streamed.
+	stream := float64(kv.Mix(kv.Mix(r.Seed)^uint64(i))>>11)/(1<<53) >= r.NonStreamed
+	c.route = router.Request{Pool: r.pool, Prompt: &c.prompt, Session: uint64(request.Session), Stream: stream}
+	*c.sample = measure.Sample{
+		Scheduled: r.now, Sent: r.now,
+		PromptTokens: measure.Unknown, OutputTokens: measure.Unknown, CachedTokens: measure.Unknown,
+		PredictedPromptTokens: measure.Unknown, PredictedCachedTokens: measure.Unknown,
+	}
+	lease, ticket, err := r.router.Route(r.now, &c.route)
+	if ticket != nil {
+		r.waiting[ticket] = c
+		r.Queued++
+		return
+	}
+	r.routed(c, lease, err)
+}
+
+func (r *run) routed(c *call, lease *router.Lease, rejection error) {
+	if rejection != nil {
+		c.sample.Error = "http_503"
+		r.end(c)
+		return
+	}
+	c.lease, c.sample.Replica = lease, lease.Replica.ID
+	c.sample.PredictedPromptTokens, c.sample.PredictedCachedTokens = c.prompt.Tokens, lease.CachedTokens
+	r.events.push(event{at: r.now + r.Hop, kind: reachesEngine, call: c})
+}
+
+// firstToken is measured for every request, so that an SLO means the same for all, but only a stream shows it to the
+// router.
+func (r *run) firstToken(c *call) {
+	c.sample.FirstToken = r.now
+	if c.route.Stream {
+		r.router.FirstToken(r.now, c.lease)
+	}
+}
+
+func (r *run) answered(c *call) {
+	if c.sample.Error != "" {
+		r.router.Done(r.now, c.lease, router.Refused)
+	} else {
+		s := c.sample
+		s.PromptTokens, s.OutputTokens, s.CachedTokens = c.work.PromptTokens, c.work.OutputTokens, c.work.Progress().CachedTokens
+		r.router.FirstToken(r.now, c.lease)
+		r.router.Done(r.now, c.lease, router.Succeeded)
+	}
+	r.end(c)
+}
+
+func (r *run) end(c *call) {
+	c.sample.End = r.now
+	r.open--
+	if r.Watch != nil && !r.Watch(c.request, c.sample) {
+		r.stopped = true
+	}
+	if next := r.nextTurn[c.request]; next != 0 {
+		r.events.push(event{at: r.now + r.requests[next].Think, kind: arrives, request: next})
+	}
+	r.spareCalls = append(r.spareCalls, c)
+}
