@@ -106,7 +106,7 @@ func TestHitsOnTheFreeListCountAgainstIt(t *testing.T) {
 	equal(t, "waiting", g.Stats().Waiting, 1)
 }
 
-func TestPreemptionTakesTheNewestAndAdmitsNobody(t *testing.T) {
+func TestPreemptionSendsTheNewestToTheFrontOfTheQueue(t *testing.T) {
 	g := newRig(t, tiny(6))
 	oldest := g.add(1, 4, 8)
 	newest := g.add(2, 17, 4) // holds 5 blocks, of which 4 are full
@@ -125,13 +125,9 @@ func TestPreemptionTakesTheNewestAndAdmitsNobody(t *testing.T) {
 }
 
 func TestAStepThatPreemptedLeavesOutEvenWhatFits(t *testing.T) {
-	g := newRig(t, tiny(6))
+	g := newRig(t, tiny(5))
 	g.add(1, 8, 8)
-	victim := g.add(1, 8, 8) // recomputes its last block, so it holds a copy of one that it could share
-	g.add(2, 5, 3)
-	g.step()
-	g.Abort(g.running[2])
-	g.add(3, 3, 3)
+	victim := g.add(1, 8, 8) // it computes its own copies of blocks that it can share on resuming
 	for victim.Progress().Preemptions == 0 && g.busy() {
 		g.step()
 	}

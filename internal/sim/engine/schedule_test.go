@@ -151,10 +151,12 @@ func TestTTFTBendsAtCapacity(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		prompt, seed := rapid.IntRange(200, 3000).Draw(t, "prompt"), rapid.Uint64().Draw(t, "seed")
 		idle := DefaultLatency().Prefill(prompt, 0)
+		config := DefaultConfig()
+		config.BlockSize, config.NumBlocks = 512, 128
 		// The same arrivals at each load, in multiples of the most that the engine can prefill.
 		var slowdown []float64
 		for _, load := range []float64{0.1, 0.5, 1, 2} {
-			g, random := newRig(t, DefaultConfig()), rand.New(rand.NewPCG(seed, 0))
+			g, random := newRig(t, config), rand.New(rand.NewPCG(seed, 0))
 			var all []*Request
 			var at, total time.Duration
 			for range 200 {
