@@ -24,28 +24,53 @@ class Turn:
     cached_tokens: int
 
 
-def converse(gateway: Server, model: str, seed: str, conversations: int, turns: int) -> list[list[Turn]]:
-    """Holds the conversations at the same time. No two share a prefix, under this seed or another."""
+def converse(
+    gateway: Server, model: str, label: str, conversations: int, turns: int, overlap: bool = False
+) -> list[list[Turn]]:
+    """Holds conversations that share no prefix with each other, or with those of another label.
 
-    async def hold_all() -> list[list[Turn]]:
+    They all open at once. Their later turns come one at a time in a shuffled order or, with overlap, each as soon as
+    the conversation has its last answer.
+    """
+    chats = [_Chat(model, label, number) for number in range(conversations)]
+
+    async def hold_all() -> None:
         async with gateway.async_client() as client:
-            return await asyncio.gather(*(_hold(client, model, seed, n, turns) for n in range(conversations)))
+            if overlap:
+                await asyncio.gather(*(chat.advance(client, turns) for chat in chats))
+                return
+            await asyncio.gather(*(chat.advance(client, 1) for chat in chats))
+            later = chats * (turns - 1)
+            random.Random(1).shuffle(later)
+            for chat in later:
+                await chat.advance(client, 1)
 
-    return asyncio.run(hold_all())
+    asyncio.run(hold_all())
+    return [chat.turns for chat in chats]
 
 
-async def _hold(client: openai.AsyncOpenAI, model: str, seed: str, number: int, turns: int) -> list[Turn]:
-    rng = random.Random(f"{seed} {number}")
-    ledger = " ".join(f"Shelf {n} holds {rng.randrange(2, 99)} {rng.choice(GOODS)}." for n in range(LEDGER_LINES))
-    messages = [{"role": "system", "content": f"Shop {number}, {seed}. You keep its ledger. {ledger}"}]
-    history = []
-    for index in range(turns):
-        question = f"A customer wants {rng.randrange(2, 99)} {rng.choice(GOODS)} by Friday. Which shelf do I go to?"
-        messages.append({"role": "user", "content": question})
-        reply, turn = await _ask(client, model, messages, stream=(number + index) % 2 == 0)
-        messages.append({"role": "assistant", "content": reply})
-        history.append(turn)
-    return history
+class _Chat:
+    """Questions about a shop's stock. Every other turn is streamed."""
+
+    def __init__(self, model: str, label: str, number: int) -> None:
+        self.turns: list[Turn] = []
+        self._model = model
+        self._number = number
+        self._rng = random.Random(number)
+        ledger = " ".join(f"Shelf {n} holds {self._goods()}." for n in range(LEDGER_LINES))
+        self._messages = [{"role": "system", "content": f"Shop {number}, {label}. You keep its ledger. {ledger}"}]
+
+    async def advance(self, client: openai.AsyncOpenAI, turns: int) -> None:
+        for _ in range(turns):
+            question = f"A customer wants {self._goods()} by Friday. Which shelf do I go to?"
+            self._messages.append({"role": "user", "content": question})
+            stream = (self._number + len(self.turns)) % 2 == 0
+            reply, turn = await _ask(client, self._model, self._messages, stream)
+            self._messages.append({"role": "assistant", "content": reply})
+            self.turns.append(turn)
+
+    def _goods(self) -> str:
+        return f"{self._rng.randrange(2, 99)} {self._rng.choice(GOODS)}"
 
 
 async def _ask(

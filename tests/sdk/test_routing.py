@@ -51,7 +51,7 @@ def test_headers_name_the_policy_and_the_replica_that_did_the_work(gateway_clien
 
 
 def test_a_conversation_returns_to_its_cache_and_the_headers_predict_it(gateway):
-    (conversation,) = converse(gateway, ALIAS, seed="tokens", conversations=1, turns=8)
+    (conversation,) = converse(gateway, ALIAS, label="tokens", conversations=1, turns=8)
 
     assert [turn.predicted_prompt_tokens for turn in conversation] == [turn.prompt_tokens for turn in conversation]
     for earlier, later in pairwise(conversation):
@@ -62,7 +62,7 @@ def test_a_conversation_returns_to_its_cache_and_the_headers_predict_it(gateway)
 def test_a_conversation_returns_to_its_cache_without_a_tokenizer(launch, simulators):
     gateway = launch.gateway(*(simulator.url for simulator in simulators), "--tokenizer", "builtin:text")
 
-    (conversation,) = converse(gateway, SIM_MODEL, seed="text", conversations=1, turns=8)
+    (conversation,) = converse(gateway, SIM_MODEL, label="text", conversations=1, turns=8)
 
     assert {(turn.predicted_prompt_tokens, turn.predicted_cached_tokens) for turn in conversation} == {(None, None)}
     for earlier, later in pairwise(conversation):
