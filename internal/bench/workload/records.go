@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	maxRecordBytes = 64 << 20
-	maxFileBytes   = 16 << 30 // once unzipped
-	maxTokens      = 16 << 20 // in a prompt or an output
+	maxRecordBytes = 128 << 20 // a whole recording of a coding agent is one record
+	maxFileBytes   = 16 << 30  // once unzipped
+	maxTokens      = 16 << 20  // in a prompt or an output
 )
 
 // readFile calls each with every record of a file: see readRecords.
@@ -31,17 +31,17 @@ func readFile(path string, each func(jsontext.Value) error) error {
 		return err
 	}
 	defer f.Close()
-	return readRecords(f, path, each)
+	return readRecords(f, path, maxRecordBytes, each)
 }
 
 // readRecords calls each with the JSON objects that stand one after another in r, or in one list. The text may be
 // gzipped, and UTF-16 if it says so with a byte order mark. An error names the line on which its record begins.
-func readRecords(r io.Reader, name string, each func(jsontext.Value) error) error {
+func readRecords(r io.Reader, name string, recordLimit int, each func(jsontext.Value) error) error {
 	text, err := openText(r)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	lines := &lineCounter{r: text}
+	lines := &lineCounter{r: text, recordLimit: recordLimit}
 	d := jsontext.NewDecoder(lines, jsontext.AllowInvalidUTF8(true))
 	for {
 		kind := d.PeekKind()
@@ -93,6 +93,7 @@ func openText(r io.Reader) (io.Reader, error) {
 // lineCounter counts the lines that pass through it, and enforces the limits on size.
 type lineCounter struct {
 	r            io.Reader
+	recordLimit  int
 	breaks       int   // read so far
 	pendingBytes int   // read since the current record began
 	total        int64 // bytes
@@ -103,8 +104,8 @@ func (c *lineCounter) Read(p []byte) (int, error) {
 	switch {
 	case c.err != nil:
 		return 0, c.err
-	case c.pendingBytes > maxRecordBytes:
-		c.err = fmt.Errorf("the record is over the limit of %d MiB", maxRecordBytes>>20)
+	case c.pendingBytes > c.recordLimit:
+		c.err = fmt.Errorf("the record is over the limit of %d MiB", c.recordLimit>>20)
 		return 0, c.err
 	case c.total > maxFileBytes:
 		c.err = fmt.Errorf("the file is over the limit of %d GiB", maxFileBytes>>30)

@@ -45,8 +45,12 @@ func loadShareGPT(path string, d dialogue) (*dialogue, error) {
 	if len(r.scripts) == 0 {
 		return nil, fmt.Errorf("%s: no conversation has a question and then an answer within %d tokens", path, maxScriptTokens)
 	}
+	return r.replayAs(d), nil
+}
+
+func (r *shareGPTReader) replayAs(d dialogue) *dialogue {
 	d.script = func(random *rand.Rand) script { return r.scripts[random.IntN(len(r.scripts))] }
-	return &d, nil
+	return &d
 }
 
 func (r *shareGPTReader) add(record jsontext.Value) error {
