@@ -29,7 +29,11 @@ func TestCalibrateWritesAProfileOverRealSockets(t *testing.T) {
 	}
 	served := make(chan error, 1)
 	go func() { served <- sim.Serve(t.Context(), l) }()
-	t.Cleanup(func() { <-served })
+	t.Cleanup(func() {
+		if err := <-served; err != nil {
+			t.Error(err)
+		}
+	})
 
 	out := filepath.Join(t.TempDir(), "engine.yaml")
 	calibrate := func(args ...string) (status int, stdout, stderr string) {

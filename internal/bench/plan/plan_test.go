@@ -23,7 +23,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // question asks about a trace of one request every 200 ms, in which request i has the blocks of 512 tokens that ids names.
-func question(t *testing.T, count int, ids func(i int) []int) Question {
+func question(t testing.TB, count int, ids func(i int) []int) Question {
 	t.Helper()
 	var text strings.Builder
 	for i := range count {
@@ -58,7 +58,7 @@ func cold(i int) []int { return span(15*i, 15) }
 // shared draws on 13 prefixes, which two engines can hold between them and one cannot.
 func shared(i int) []int { return append(span(100*(i*i*i/7%13), 14), 10_000+i) }
 
-func mustRun(t *testing.T, q Question) *Report {
+func mustRun(t testing.TB, q Question) *Report {
 	t.Helper()
 	r, err := Run(t.Context(), q, io.Discard)
 	if err != nil {

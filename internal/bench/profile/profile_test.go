@@ -24,6 +24,11 @@ func sampleText(t testing.TB) string {
 	return string(data)
 }
 
+func withoutRecord(text string) string {
+	kept, _, _ := strings.Cut(text, "measurement:")
+	return kept
+}
+
 func write(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "engine.yaml")
@@ -81,8 +86,9 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"a BOM and CRLF":     "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
 		"UTF-16":             utf16,
 		"document markers":   "---\n" + text + "---\n",
+		"no-break spaces":    strings.ReplaceAll(text, " ", "\u00a0"),
 		"a quoted number":    strings.Replace(text, "block_size: 16", `block_size: "16"`, 1),
-		"no record":          text[:strings.Index(text, "measurement:")],
+		"no record":          withoutRecord(text),
 		"a record that grew": text + "  later_key: 1\n",
 	} {
 		if got, err := profile.Parse([]byte(variant)); err != nil || !reflect.DeepEqual(got, want) {
@@ -109,6 +115,7 @@ func TestAMistakeIsNamedByFileLineAndKey(t *testing.T) {
 		{"caching: true", "caching: maybe", "must be true or false"},
 		{"  block_size", "\tblock_size", "line 14: not valid YAML"},
 		{"assumed: [", "assumed: [colour, ", `assumed lists "colour"`},
+		{text, "```yaml\n" + text + "```\n", "line 1: remove the Markdown fence"},
 		{text, text + "---\n" + text, "a second document"},
 		{text, text + strings.Repeat("#", 1<<20), "over the limit of 1024 KiB"},
 	} {

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -74,7 +73,12 @@ func Parse(data []byte) (*Calibration, error) {
 func document(data []byte) (*yaml.Node, error) {
 	// PowerShell's > writes UTF-16. The decoder replaces what it cannot read, and does not fail.
 	data, _, _ = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
-	loader, err := yaml.NewLoader(bytes.NewReader(bytes.TrimLeft(data, "\ufeff")))
+	// Text that was copied from a web page has no-break spaces, which no value that is read can contain.
+	text := strings.ReplaceAll(strings.TrimLeft(string(data), "\ufeff"), "\u00a0", " ")
+	if strings.HasPrefix(text, "```") {
+		return nil, errors.New("line 1: remove the Markdown fence around the file")
+	}
+	loader, err := yaml.NewLoader(strings.NewReader(text))
 	root := new(yaml.Node)
 	for err == nil {
 		var doc yaml.Node

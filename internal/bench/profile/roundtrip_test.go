@@ -57,7 +57,7 @@ func TestWhatIsWrittenReadsBackAndPastesIntoAConfig(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	text := sampleText(f)
-	f.Add([]byte(text[:strings.Index(text, "measurement:")]))
+	f.Add([]byte(withoutRecord(text)))
 	f.Add([]byte("format: &a inferrail-calibration/1\ncost_model: &b {prefill_token_secs: *b}\nassumed: [*a]"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := profile.Parse(data)
