@@ -156,8 +156,8 @@ func (in *reader) arguments(v jsonview.Value) (parsed jinja.Value, ok bool) {
 	if v.Kind() == jsonview.String {
 		text := in.str(v)
 		var err error
-		if v, err = jsonview.Parse(unsafe.Slice(unsafe.StringData(text), len(text))); err != nil && mayBePythonJSON(text) {
-			in.fail(ErrUnsupported, "the arguments of a tool call may be JSON that only Python reads")
+		if v, err = jsonview.Parse(unsafe.Slice(unsafe.StringData(text), len(text))); err != nil && mayBeTooBig(text) {
+			in.fail(ErrUnsupported, "the arguments of a tool call are too large or too deep to read")
 		}
 	}
 	if v.Kind() != jsonview.Object {
@@ -166,11 +166,9 @@ func (in *reader) arguments(v jsonview.Value) (parsed jinja.Value, ok bool) {
 	return in.value(v), true
 }
 
-// mayBePythonJSON reports whether text that is not JSON to us may be so to Python, which also reads NaN and Infinity,
-// and nests deeper.
-func mayBePythonJSON(text string) bool {
-	return strings.Contains(text, "NaN") || strings.Contains(text, "Infinity") ||
-		strings.Count(text, "[")+strings.Count(text, "{") > jsonview.MaxDepth
+// mayBeTooBig reports whether jsonview may have refused text for its limits, which Python does not share.
+func mayBeTooBig(text string) bool {
+	return len(text) > jsonview.MaxValues || strings.Count(text, "[")+strings.Count(text, "{") > jsonview.MaxDepth
 }
 
 func textPart(text string) *jinja.Dict {

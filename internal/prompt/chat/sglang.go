@@ -177,7 +177,7 @@ func (in *reader) toolCallSGLang(call jsonview.Value) jinja.Value {
 }
 
 // contentSGLang returns a message's content, and apart from it the text of its thinking parts.
-func (in *reader) contentSGLang(given jsonview.Value, role string, wantsParts bool) (content jinja.Value, thinking []string) {
+func (in *reader) contentSGLang(given jsonview.Value, role string, wantsParts bool) (jinja.Value, []string) {
 	if given.Kind() != jsonview.Array {
 		if isSet(given) || role == "user" {
 			in.is(given, jsonview.String, "content that is not a list")
@@ -185,6 +185,7 @@ func (in *reader) contentSGLang(given jsonview.Value, role string, wantsParts bo
 		return jinja.String(in.str(given)), nil
 	}
 	var parts []jinja.Value
+	var thinking []string
 	for part := range given.Items() {
 		switch kind := part.Get("type"); {
 		case !in.count():

@@ -18,7 +18,7 @@ func (in *reader) messagesVLLM(list jsonview.Value, t *template) []jinja.Value {
 		switch {
 		case role != "developer":
 		case t.knowsDeveloper:
-			message.Set("tools", in.value(m.Get("tools")))
+			message.Set("tools", in.developerTools(m.Get("tools")))
 		default:
 			message.Set("role", jinja.String("system"))
 			converted = true
@@ -67,7 +67,7 @@ func (in *reader) messageVLLM(m jsonview.Value, role string, wantsParts bool) *j
 	return message
 }
 
-// toolCallVLLM rebuilds a call in the order of the OpenAI SDK's types, by which vLLM validates it.
+// toolCallVLLM rebuilds a call in the order of the OpenAI SDK's types, by which vLLM validates it. Other keys follow.
 func (in *reader) toolCallVLLM(call jsonview.Value) jinja.Value {
 	given := call.Get("function")
 	if !call.Get("type").Is("function") {
@@ -84,7 +84,41 @@ func (in *reader) toolCallVLLM(call jsonview.Value) jinja.Value {
 	rebuilt.Set("id", in.value(call.Get("id")))
 	rebuilt.Set("function", function.Value())
 	rebuilt.Set("type", jinja.String("function"))
+	in.copyOthers(function, given)
+	in.copyOthers(rebuilt, call)
 	return rebuilt.Value()
+}
+
+// developerTools is like toolCallVLLM for the tools of a developer's message, where nothing is added or dropped.
+func (in *reader) developerTools(list jsonview.Value) jinja.Value {
+	if !in.has(list, jsonview.Array, "the tools of a message") {
+		return jinja.None()
+	}
+	return in.list(list, func(tool jsonview.Value) jinja.Value {
+		given, function := tool.Get("function"), jinja.NewDict(3)
+		in.is(given, jsonview.Object, "the function of a tool")
+		for _, name := range []string{"name", "description", "parameters", "strict"} {
+			if v := given.Get(name); v.Kind() != jsonview.Missing {
+				function.Set(name, in.value(v))
+			}
+		}
+		in.copyOthers(function, given)
+		rebuilt := jinja.NewDict(2)
+		rebuilt.Set("function", function.Value())
+		rebuilt.Set("type", in.value(tool.Get("type")))
+		in.copyOthers(rebuilt, tool)
+		return rebuilt.Value()
+	})
+}
+
+// copyOthers adds the members of an object that d does not have yet.
+func (in *reader) copyOthers(d *jinja.Dict, from jsonview.Value) {
+	for key, member := range from.Members() {
+		name := in.str(key)
+		if _, ok := d.Get(name); !ok && in.err == nil {
+			d.Set(name, in.value(member))
+		}
+	}
 }
 
 func (in *reader) contentVLLM(m jsonview.Value, role string, wantsParts bool) jinja.Value {
@@ -93,6 +127,9 @@ func (in *reader) contentVLLM(m jsonview.Value, role string, wantsParts bool) ji
 		if refusal := m.Get("refusal"); refusal.Kind() == jsonview.String && !refusal.Is("") {
 			content = refusal
 		}
+	}
+	if role != "assistant" && content.Kind() == jsonview.Null {
+		in.fail(ErrInvalid, "only the assistant's content may be null")
 	}
 	var parts []jinja.Value
 	if content.Kind() == jsonview.String {

@@ -67,7 +67,8 @@ func filterAbs(s *state, v Value, a args) Value {
 }
 
 var (
-	floatText = regexp.MustCompile(`(?i)^[-+]?(?:(?:` + digits + `\.?(?:` + digits + `)?|\.` + digits + `)(?:e[-+]?` + digits + `)?|inf|infinity|nan)$`)
+	floatText = regexp.MustCompile(`(?i)^[-+]?(?:(?:` + digits + `\.?(?:` + digits + `)?|\.` + digits + `)` +
+		`(?:e[-+]?` + digits + `)?|inf|infinity|nan)$`)
 	wholeText = regexp.MustCompile(`(?i)^[-+]?[\da-z]+(?:_[\da-z]+)*$`)
 )
 

@@ -35,6 +35,8 @@ func (f *fieldSpec) setSize(width, precision string) {
 	}
 }
 
+func (f *fieldSpec) isInteger() bool { return f.verb == "" || strings.ContainsAny(f.verb, "dxXob") }
+
 func (s *state) formatText(text string, f fieldSpec) string {
 	if f.precision >= 0 {
 		end, _ := s.charOffset(text, f.precision)
@@ -61,7 +63,7 @@ func (s *state) formatNumber(v Value, f fieldSpec) string {
 	if negative {
 		sign = "-"
 	}
-	if strings.Contains("dxXob", f.verb) {
+	if f.isInteger() {
 		text = s.pad(text, f.precision, "0", '>')
 	}
 	if f.align == '=' {
@@ -258,7 +260,7 @@ func (s *state) braceField(v Value, spec string) string {
 	case v.kind == kindString && f.sign == "" && m[2] != "=" && (f.verb == "" || f.verb == "s"):
 		f.align = (m[2] + "<")[0]
 		return s.formatText(v.str, f)
-	case !v.isNumber() || f.verb == "s" || strings.Contains("dxXob", f.verb) && f.precision >= 0:
+	case !v.isNumber() || f.verb == "s" || f.isInteger() && f.precision >= 0:
 		panic(fail("the format does not suit a %s", v.typeName()))
 	case f.verb == "" && v.kind == kindFloat:
 		f.verb = "r"

@@ -73,9 +73,9 @@ func String(s string) Value { return Value{kind: kindString, str: s} }
 // List returns a list that shares items.
 func List(items []Value) Value { return sequenceOf(kindList, items) }
 
-// Number reads a valid JSON number as json.loads does. Like Python, it refuses an integer of over 4,300 digits.
+// Number reads a JSON number, NaN or Infinity as json.loads does, and like it refuses an integer of over 4,300 digits.
 func Number(literal string) (Value, bool) {
-	if strings.ContainsAny(literal, ".eE") {
+	if strings.ContainsAny(literal, ".eENI") {
 		f, err := strconv.ParseFloat(literal, 64)
 		return Float(f), err == nil || math.IsInf(f, 0)
 	}
