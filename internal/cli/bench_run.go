@@ -186,7 +186,7 @@ func (o *benchRunOptions) describe(source *workload.Source, requests int, starte
 		BaseURL: l.BaseURL, Model: r.Model, Traffic: o.traffic.spec, Workload: source.String(),
 		RateRPS: o.rate, Requests: requests, Seed: o.seed, TextSeed: l.TextSeed, Warmup: l.Warmup,
 		Tokenizer: o.tokenizer, Completions: l.Completions, NonStreamed: l.NonStreamed,
-		WaitForAnswers: l.WaitForAnswers, AllowEOS: l.AllowEOS,
+		WaitForAnswers: l.WaitForAnswers, AllowEOS: l.AllowEOS, LengthRatio: r.LengthRatio,
 		SLOTTFTSecs: l.SLO.TTFT.Seconds(), SLOTPOTSecs: l.SLO.TPOT.Seconds(), Summary: r.Summary,
 	}
 }

@@ -123,7 +123,10 @@ func TestEngineFindsTheHitsThatSegmentsPromise(t *testing.T) {
 			l, served := newPipes(), make(chan error)
 			ctx, stop := context.WithCancel(t.Context())
 			go func() { served <- sim.Serve(ctx, l) }()
-			defer func() { stop(); <-served }()
+			defer func() {
+				stop()
+				wantEqual(t, "the simulator's end", <-served, nil)
+			}()
 
 			requests := generate(t, name, 0.2, 60, 1)
 			s := mustRun(t, requests, Options{BaseURL: "http://127.0.0.1", Engines: []string{"http://127.0.0.1"}, Dial: l.dial}).Summary

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// FileFormat and FileVersion open every result file of `bench run`. Adding a field does not change the version.
-	FileFormat  = "inferrail-bench-run"
+	// FileFormat marks a result file of `bench run`.
+	FileFormat = "inferrail-bench-run"
+	// FileVersion does not change when a field is added.
 	FileVersion = 1
 
 	maxFileBytes = 16 << 20
@@ -49,6 +50,8 @@ type File struct {
 	NonStreamed    bool   `json:"non_streamed"`
 	WaitForAnswers bool   `json:"wait_for_answers"`
 	AllowEOS       bool   `json:"allow_eos"`
+
+	LengthRatio float64 `json:"length_ratio,omitzero"` // as in Result
 
 	SLOTTFTSecs float64         `json:"slo_ttft_secs"`
 	SLOTPOTSecs float64         `json:"slo_tpot_secs"`

@@ -48,11 +48,12 @@ func TestOtherFilesAreRefused(t *testing.T) {
 
 func TestTextSaysWhatWouldMislead(t *testing.T) {
 	for want, change := range map[string]func(*File){
-		"interrupted":               func(f *File) { f.Interrupted = true },
-		"Requests went out late":    func(f *File) { f.Summary.SendLag.P99Secs = 1 },
-		"time for the whole answer": func(f *File) { f.NonStreamed = true },
-		"3 answers had no usage":    func(f *File) { f.Summary.AnswersWithoutUsage = 3 },
-		"not reported":              func(f *File) { f.Summary.HitRateKnown, f.Summary.EngineHitRate = false, nil },
+		"interrupted":                     func(f *File) { f.Interrupted = true },
+		"Requests went out late":          func(f *File) { f.Summary.SendLag.P99Secs = 1 },
+		"time for the whole answer":       func(f *File) { f.NonStreamed = true },
+		"3 answers had no usage":          func(f *File) { f.Summary.AnswersWithoutUsage = 3 },
+		"2.50 times their nominal length": func(f *File) { f.LengthRatio = 2.5 },
+		"not reported":                    func(f *File) { f.Summary.HitRateKnown, f.Summary.EngineHitRate = false, nil },
 		"3 (http 503: 2, timeout: 1)": func(f *File) {
 			f.Summary.Errors, f.Summary.ErrorsByKind = 3, map[string]int{"timeout": 1, "http 503": 2}
 		},

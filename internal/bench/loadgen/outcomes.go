@@ -23,6 +23,8 @@ type outcomes struct {
 	gaps     []time.Duration
 	gapsSeen int
 	random   *rand.Rand
+
+	counted, nominal int // prompt tokens of the answers with usage
 }
 
 func newOutcomes(requests, warmup int, onSample func(measure.Sample)) *outcomes {
@@ -32,10 +34,13 @@ func newOutcomes(requests, warmup int, onSample func(measure.Sample)) *outcomes 
 	}
 }
 
-func (o *outcomes) add(i int, s measure.Sample, chunks []time.Duration) {
+func (o *outcomes) add(i, nominalTokens int, s measure.Sample, chunks []time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.samples[i], o.ended[i] = s, true
+	if s.PromptTokens != measure.Unknown {
+		o.counted, o.nominal = o.counted+s.PromptTokens, o.nominal+nominalTokens
+	}
 	for n := 1; i >= o.warmup && n < len(chunks); n++ {
 		gap := chunks[n] - chunks[n-1]
 		if o.gapsSeen++; len(o.gaps) < maxGaps {
@@ -61,6 +66,9 @@ func (o *outcomes) result(slo measure.SLO) *Result {
 	}
 	countSilenceAsMisses(samples)
 	r := &Result{Samples: samples, Summary: measure.Summarize(samples[warm:], slo), Interrupted: len(samples) < len(o.samples)}
+	if o.nominal > 0 {
+		r.LengthRatio = float64(o.counted) / float64(o.nominal)
+	}
 	if len(o.gaps) > 0 {
 		r.Summary.ITL = new(measure.Describe(o.gaps))
 	}

@@ -22,6 +22,9 @@ type Result struct {
 	// Interrupted is set if the context ended the run. Requests then in flight are left out, and they tend to be the
 	// slow ones.
 	Interrupted bool
+	// LengthRatio is the prompts' length by the engine's count over their nominal length, or 0 without usage. It is
+	// near 1 if Words suit the model.
+	LengthRatio float64
 	// CountersErr says why Summary has no EngineHitRate, if engines were named.
 	CountersErr error
 }
@@ -113,16 +116,18 @@ func (r *run) dispatch(ctx context.Context, workers *sync.WaitGroup) {
 	}
 }
 
-// converse sends request i, which has been admitted, and then each turn that waits for it.
+// converse sends request i, which has been admitted, and then each turn that waits for it. No turn follows itself or a
+// later one, so 0 in next means none.
 func (r *run) converse(ctx context.Context, i int, next map[int]int) {
-	for due, more := r.requests[i].At, true; ; {
+	due := r.requests[i].At
+	for {
 		sample, chunks := r.send(ctx, &r.requests[i], due)
 		<-r.slots
 		if sample.Error != "" && ctx.Err() != nil {
 			return // our doing, not the server's
 		}
-		r.outcomes.add(i, sample, chunks)
-		if i, more = next[i]; !more {
+		r.outcomes.add(i, r.requests[i].PromptTokens(), sample, chunks)
+		if i = next[i]; i == 0 {
 			return
 		}
 		if due = sample.End + r.requests[i].Think; !r.admit(ctx, due) {

@@ -82,7 +82,9 @@ func TestPredictionsAndReplicasComeFromHeaders(t *testing.T) {
 			fmt.Fprintf(w, `{"choices":[{"text":"x"}],"usage":{"prompt_tokens":100,"completion_tokens":4,"prompt_tokens_details":%s}}`, details)
 		})
 		o.NonStreamed = true
-		s := mustRun(t, evenly(4, ms), o).Summary
+		result := mustRun(t, evenly(4, ms), o)
+		s := result.Summary
+		wantEqual(t, "length ratio", result.LengthRatio, 5.0)
 		wantEqual(t, "prediction", *s.Prediction, measure.Prediction{
 			Requests: 4, PromptExact: 1, CachedRequests: 4, Exact: 0.5, Over: 0.25, Under: 0.25, MeanErrorTokens: 20, PredictedHitRate: 0.32,
 		})
@@ -93,9 +95,10 @@ func TestPredictionsAndReplicasComeFromHeaders(t *testing.T) {
 
 // conversation has turns due at 0, 1 s and 5 s, which the server takes 2 s to answer.
 func conversation(t *testing.T, wait bool) (bodies []string, result *Result) {
+	received := make(chan string, 3)
 	o := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		bodies = append(bodies, string(body))
+		received <- string(body)
 		wantEqual(t, "session", r.Header.Get("x-session-id"), "bench-0-1")
 		answerAfter(w, r, 2*time.Second)
 	})
@@ -107,6 +110,7 @@ func conversation(t *testing.T, wait bool) (bodies []string, result *Result) {
 		requests = append(requests, workload.Request{At: at, Prompt: history[:2*i+1], Output: history[2*i+1], Session: 1, Think: 500 * ms})
 	}
 	result = mustRun(t, requests, o)
+	bodies = []string{<-received, <-received, <-received}
 	for i := 1; i < len(bodies); i++ {
 		if !strings.HasPrefix(bodies[i], strings.TrimSuffix(bodies[i-1], "]}")) {
 			t.Errorf("turn %d does not extend the one before:\n%s\n%s", i+1, bodies[i-1], bodies[i])

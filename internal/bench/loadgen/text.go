@@ -4,14 +4,19 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/inferrail/inferrail/internal/bench/measure"
 )
 
-// lateSendSecs is a send lag that says more about the client's machine than about the server.
-const lateSendSecs = 0.05
+const (
+	// lateSendSecs is a send lag that says more about the client's machine than about the server.
+	lateSendSecs = 0.05
+	// lengthSlack is more than a chat template's own tokens explain.
+	lengthSlack = 0.1
+)
 
 // WriteText writes the result for a person to read.
 func (f File) WriteText(w io.Writer) error {
@@ -104,6 +109,8 @@ func (p *page) notes(f *File) {
 	note(f.Interrupted, "The run was interrupted. Requests in flight are left out, so these figures flatter the server.")
 	note(f.NonStreamed, "Answers were not streamed, so TTFT is the time for the whole answer, and so is the SLO's limit on it.")
 	note(s.AnswersWithoutUsage > 0, "%d answers had no usage. Their chunks were counted as tokens.", s.AnswersWithoutUsage)
+	note(f.LengthRatio > 0 && math.Abs(f.LengthRatio-1) > lengthSlack,
+		"Prompts came to %.2f times their nominal length. Name the model's tokenizer with --tokenizer.", f.LengthRatio)
 	note(s.SendLag.P99Secs > lateSendSecs, "Requests went out late, which is counted in their latency: this machine is too busy, or --max-in-flight too low.")
 }
 
