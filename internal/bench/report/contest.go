@@ -75,7 +75,7 @@ func (c contest) forfeit() bool { return c.ours.reach() < c.theirs.reach() }
 
 func (c contest) String() string {
 	if ratio, ok := c.ratio(); ok {
-		return fmt.Sprintf("%s: %.3f times %s", c.Label.Point, ratio, c.theirs.Policy)
+		return fmt.Sprintf("%s: %s times %s", c.Label.Point, times(ratio), c.theirs.Policy)
 	}
 	return fmt.Sprintf("%s: %s, against %s for %s", c.Label.Point, c.ours.capacityText(), c.theirs.capacityText(), c.theirs.Policy)
 }

@@ -66,7 +66,7 @@ func sans(size vg.Length) font.Font {
 
 func (c *chart) svg() ([]byte, error) {
 	p, legend := plot.New(), plot.NewLegend()
-	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = shorten(c.title, 90), c.xLabel, c.yLabel
+	p.Title.Text, p.X.Label.Text = shorten(c.title, 90), c.xLabel
 	p.Title.TextStyle.Font, p.Title.Padding = sans(13), margin
 	for _, axis := range []*plot.Axis{&p.X, &p.Y} {
 		axis.Label.TextStyle.Font, axis.Label.Padding, axis.Tick.Label.Font = sans(11), 4, sans(10)
@@ -75,7 +75,16 @@ func (c *chart) svg() ([]byte, error) {
 	legend.TextStyle.Font, legend.Top, legend.Left, legend.Padding = sans(10), true, true, 4
 	grid := plotter.NewGrid()
 	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{Y: 225}, color.Gray{Y: 225}
+	if c.rows != nil {
+		grid.Horizontal.Color = nil // lines go between rows, not through them
+	}
 	p.Add(grid)
+	for i := range c.rows {
+		y := float64(i) + 0.5
+		border := plotter.NewFunction(func(float64) float64 { return y })
+		border.LineStyle, border.Samples = draw.LineStyle{Color: color.Gray{Y: 200}, Width: 0.5}, 2
+		p.Add(border)
+	}
 	if err := c.addSeries(p, &legend); err != nil {
 		return nil, err
 	}
@@ -101,7 +110,14 @@ func (c *chart) svg() ([]byte, error) {
 	whole := draw.New(canvas)
 	whole.SetColor(color.White) // or a dark page would show through
 	whole.Fill(whole.Rectangle.Path())
-	p.Draw(draw.Crop(whole, margin, -legendWidth, margin, -margin))
+	left := vg.Length(margin)
+	if c.yLabel != "" { // The library's own label squeezes a logarithmic axis.
+		style := p.Y.Label.TextStyle
+		style.Rotation, style.XAlign, style.YAlign = math.Pi/2, draw.XCenter, draw.YTop
+		whole.FillText(style, vg.Point{X: margin, Y: height / 2}, c.yLabel)
+		left += 2 * margin
+	}
+	p.Draw(draw.Crop(whole, left, -legendWidth, margin, -margin))
 	legend.Draw(draw.Crop(whole, chartWidth-legendWidth+margin, 0, 0, -4*margin))
 	var out bytes.Buffer
 	if _, err := canvas.WriteTo(&out); err != nil {

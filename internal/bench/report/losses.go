@@ -21,7 +21,7 @@ func (c *Case) losses() []string {
 		for _, contest := range contests([]*Case{c}, bestOther) {
 			text := fmt.Sprintf("capacity of %s against %s for %s", contest.ours.capacityText(), contest.theirs.capacityText(), contest.theirs.Policy)
 			if ratio, ok := contest.ratio(); ok && ratio < 1 {
-				return []string{fmt.Sprintf("%s, or %.3f times", text, ratio)}
+				return []string{fmt.Sprintf("%s, or %s times", text, times(ratio))}
 			} else if contest.forfeit() {
 				return []string{text}
 			}
@@ -33,7 +33,7 @@ func (c *Case) losses() []string {
 			return cmp.Or(cmp.Compare(a.reach(), b.reach()), cmp.Compare(b.Replicas, a.Replicas))
 		})
 		if own != nil && theirs != nil && theirs.met() && (!own.met() || own.Replicas > theirs.Replicas) {
-			return []string{fmt.Sprintf("replicas for %s req/s: %s against %s for %s", number(own.Rate), own.replicasText(), theirs.replicasText(), theirs.Policy)}
+			return []string{fmt.Sprintf("replicas for %s req/s: %s against %s for %s", exact(own.Rate), own.replicasText(), theirs.replicasText(), theirs.Policy)}
 		}
 		return nil
 	}
@@ -47,7 +47,7 @@ func (c *Case) losses() []string {
 	}
 	if rates, own, theirs := c.trailing(goodput, goodputMargin); own != nil {
 		losses = append(losses, fmt.Sprintf("lower goodput at %s req/s; at %s, %s against %s for %s",
-			rates, number(own.Rate), number(own.GoodputRPS), number(theirs.GoodputRPS), theirs.Policy))
+			rates, exact(own.Rate), number(own.GoodputRPS), number(theirs.GoodputRPS), theirs.Policy))
 	}
 	latency := func(own, other *Row) float64 {
 		if !other.met() || other.TTFTP99Secs == 0 {
@@ -57,7 +57,7 @@ func (c *Case) losses() []string {
 	}
 	if rates, own, theirs := c.trailing(latency, latencyMargin); own != nil {
 		losses = append(losses, fmt.Sprintf("higher p99 TTFT at %s req/s; at %s, %s against %s for %s",
-			rates, number(own.Rate), seconds(own.TTFTP99Secs), seconds(theirs.TTFTP99Secs), theirs.Policy))
+			rates, exact(own.Rate), seconds(own.TTFTP99Secs), seconds(theirs.TTFTP99Secs), theirs.Policy))
 	}
 	return losses
 }
@@ -74,7 +74,7 @@ func (c *Case) trailing(gap func(own, other *Row) float64, margin float64) (rate
 		if theirs == nil || gap(own, theirs) <= margin {
 			continue
 		}
-		if list = append(list, number(own.Rate)); worst == nil || gap(own, theirs) > gap(worst, against) {
+		if list = append(list, exact(own.Rate)); worst == nil || gap(own, theirs) > gap(worst, against) {
 			worst, against = own, theirs
 		}
 	}

@@ -81,7 +81,7 @@ func (p *page) verdicts(list []Verdict) {
 		return
 	}
 	p.say("## Verdicts")
-	p.say("The project's targets for `%s`, as far as these results speak to them. Each figure in a target is the least that meets it.", ours)
+	p.say("The project's targets for `%s`, as far as these results speak to them. Ratios are rounded down.", ours)
 	rows := [][]string{{"Target", "Result", "Source", "Verdict"}}
 	for _, v := range list {
 		rows = append(rows, []string{v.Goal(), v.Measured, shortSource(v.Source), v.Word()})
@@ -165,7 +165,7 @@ func (p *page) rates(c *Case, heading string) {
 	p.say("Setup: %s. Latencies and hit rates are those of the requests that were answered.", c.setup())
 	from := source(c.Spec.Mode)
 	if len(c.byRate()) == 1 {
-		p.say("**At %s requests a second.** %s", number(c.Rows[0].Rate), from)
+		p.say("**At %s requests a second.** %s", exact(c.Rows[0].Rate), from)
 		p.table(1, figuresTable(c.Rows))
 		return
 	}

@@ -19,7 +19,7 @@ func percent(x float64) string { return fmt.Sprintf("%.1f%%", 100*x) }
 
 func (c *Case) name() string {
 	if c.Spec.Search == sweep.ReplicasSearch {
-		return fmt.Sprintf("%s at %s req/s", c.Label.Point, number(c.Rows[0].Rate))
+		return fmt.Sprintf("%s at %s req/s", c.Label.Point, exact(c.Rows[0].Rate))
 	}
 	return c.Label.Point
 }
@@ -55,7 +55,7 @@ func capacityTable(cases []*Case) [][]string {
 	for i := range cases {
 		cell := ""
 		if t := tallyOf(contests(cases[i:i+1], bestOther)); t.ratios > 0 {
-			cell = fmt.Sprintf("%.3f", t.lowest)
+			cell = times(t.lowest)
 		}
 		table[i+1] = append(table[i+1], cell)
 	}
@@ -63,7 +63,7 @@ func capacityTable(cases []*Case) [][]string {
 	for _, other := range append(policiesOf(cases...), bestOther) {
 		cell := ""
 		if t := tallyOf(contests(cases, other)); t.ratios > 0 && other != ours {
-			cell = fmt.Sprintf("%.3f (%d)", t.mean, t.ratios)
+			cell = fmt.Sprintf("%s (%d)", times(t.mean), t.ratios)
 		}
 		means = append(means, cell)
 	}
@@ -75,7 +75,7 @@ func rateTable(c *Case, cell func(*Row) string) [][]string {
 	policies := policiesOf(c)
 	table := [][]string{append([]string{"req/s"}, policies...)}
 	for _, rows := range c.byRate() {
-		table = append(table, append([]string{number(rows[0].Rate)}, cells(rows, policies, cell)...))
+		table = append(table, append([]string{exact(rows[0].Rate)}, cells(rows, policies, cell)...))
 	}
 	return table
 }
@@ -124,7 +124,7 @@ func (r *Report) PrintRates(w io.Writer) error {
 		}
 		fmt.Fprintf(columns, "%s.\n%s\n", Flat(c.setup()), source(c.Spec.Mode))
 		for _, rows := range c.byRate() {
-			fmt.Fprintf(columns, "\nAt %s requests a second:\n", number(rows[0].Rate))
+			fmt.Fprintf(columns, "\nAt %s requests a second:\n", exact(rows[0].Rate))
 			for _, line := range figuresTable(rows) {
 				fmt.Fprintln(columns, strings.Join(line, "\t"))
 			}

@@ -21,6 +21,12 @@ func number(x float64) string {
 	return strconv.FormatFloat(rounded, 'f', -1, 64)
 }
 
+// exact shows a number that the user gave, such as a rate.
+func exact(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
+
+// times rounds a ratio down, so that one which misses a target never reads as if it met it.
+func times(ratio float64) string { return fmt.Sprintf("%.3f", math.Floor((ratio+slack)*1000)/1000) }
+
 // seconds shows a latency, of which 0 means that no answer had one.
 func seconds(secs float64) string {
 	switch {
@@ -92,7 +98,7 @@ func (c *Case) setup() string {
 	if len(s.Speeds) > 0 {
 		factors := make([]string, len(s.Speeds))
 		for i, factor := range s.Speeds {
-			factors[i] = number(factor)
+			factors[i] = exact(factor)
 		}
 		parts = append(parts, "speed "+strings.Join(factors, ", "))
 	}

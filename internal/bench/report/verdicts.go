@@ -80,8 +80,8 @@ func judge(cases []*Case) []Verdict {
 func (v *verdicts) onAverage(cases []*Case, other string, floor float64) {
 	t := tallyOf(contests(cases, other))
 	v.add(t, t.mean, floor, Verdict{
-		Target:   fmt.Sprintf("Capacity: a geometric mean of %.2f times %s", floor, other),
-		Measured: fmt.Sprintf("%.3f over %s", t.mean, count(t.ratios, "case")),
+		Target:   fmt.Sprintf("Capacity: a geometric mean of at least %.2f times %s", floor, other),
+		Measured: fmt.Sprintf("%s over %s", times(t.mean), count(t.ratios, "case")),
 	})
 }
 
@@ -91,7 +91,7 @@ func (v *verdicts) inEveryCase(what string, cases []*Case, other string, floor f
 	if other == bestOther {
 		other = "the best other rule"
 	}
-	verdict := Verdict{Target: fmt.Sprintf("%s: %.2f times %s in every case", what, floor, other), Stretch: stretch}
+	verdict := Verdict{Target: fmt.Sprintf("%s: at least %.2f times %s in every case", what, floor, other), Stretch: stretch}
 	if t.ratios > 0 {
 		under := 0
 		for _, c := range list {
@@ -99,7 +99,7 @@ func (v *verdicts) inEveryCase(what string, cases []*Case, other string, floor f
 				under++
 			}
 		}
-		verdict.Measured = fmt.Sprintf("%d of %s; the lowest is %v", t.ratios-under, count(t.ratios, "case"), t.worst)
+		verdict.Measured = fmt.Sprintf("reached in %d of %s; the lowest is %v", t.ratios-under, count(t.ratios, "case"), t.worst)
 	}
 	v.add(t, t.lowest, floor, verdict)
 }
@@ -130,17 +130,17 @@ func (v *verdicts) sharedPrompts(c *Case) {
 		if own == nil {
 			continue
 		}
-		at := fmt.Sprintf("%s at %s req/s", c.Label.Point, number(own.Rate))
+		at := fmt.Sprintf("%s at %s req/s", c.Label.Point, exact(own.Rate))
 		*v = append(*v, Verdict{
-			Target:   "Shared prompts: a hit rate of 0.80",
-			Measured: fmt.Sprintf("%s: %.3f", at, own.HitRate),
+			Target:   "Shared prompts: a hit rate of at least 0.80",
+			Measured: fmt.Sprintf("%s: %s", at, times(own.HitRate)),
 			Source:   string(c.Spec.Mode), Met: own.HitRate >= 0.8,
 		})
 		if blind == nil || blind.TTFTP99Secs == 0 {
 			continue
 		}
 		verdict := Verdict{
-			Target:   "Shared prompts: p99 TTFT 40% under " + policy.RoundRobin,
+			Target:   "Shared prompts: p99 TTFT at least 40% under " + policy.RoundRobin,
 			Measured: fmt.Sprintf("%s: %s against %s", at, seconds(own.TTFTP99Secs), seconds(blind.TTFTP99Secs)),
 			Source:   string(c.Spec.Mode), Met: own.TTFTP99Secs <= 0.6*blind.TTFTP99Secs+slack,
 		}
@@ -159,7 +159,7 @@ func (v *verdicts) replicasSaved(c *Case) {
 	}
 	*v = append(*v, Verdict{
 		Target: "Conversations: one replica in four saved against " + policy.LeastRequest, Stretch: true,
-		Measured: fmt.Sprintf("%s at %s req/s: %s against %s", c.Label.Point, number(own.Rate), own.replicasText(), theirs.replicasText()),
+		Measured: fmt.Sprintf("%s at %s req/s: %s against %s", c.Label.Point, exact(own.Rate), own.replicasText(), theirs.replicasText()),
 		Source:   string(c.Spec.Mode), Met: own.met() && (!theirs.met() || 4*own.Replicas <= 3*theirs.Replicas),
 	})
 }
@@ -187,7 +187,7 @@ func (v *verdicts) agreement(cases []*Case) {
 			}
 			*v = append(*v, Verdict{
 				Target: "Virtual time is within 10% of sockets on mean TTFT, and 2 points on hit rate",
-				Measured: fmt.Sprintf("%s at %s req/s, %s: %s against %s, and %.3f against %.3f", c.Label.Point, number(live.Rate),
+				Measured: fmt.Sprintf("%s at %s req/s, %s: %s against %s, and %.3f against %.3f", c.Label.Point, exact(live.Rate),
 					live.Policy, seconds(twin.TTFTMeanSecs), seconds(live.TTFTMeanSecs), twin.HitRate, live.HitRate),
 				Source: "both",
 				Met:    math.Abs(twin.TTFTMeanSecs-live.TTFTMeanSecs) <= 0.1*live.TTFTMeanSecs+slack && math.Abs(twin.HitRate-live.HitRate) <= 0.02+slack,
