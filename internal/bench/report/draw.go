@@ -109,7 +109,7 @@ func (c *chart) svg() ([]byte, error) {
 	canvas := vgsvg.New(chartWidth, height)
 	whole := draw.New(canvas)
 	whole.SetColor(color.White) // or a dark page would show through
-	whole.Fill(whole.Rectangle.Path())
+	whole.Fill(whole.Path())
 	left := vg.Length(margin)
 	if c.yLabel != "" { // The library's own label squeezes a logarithmic axis.
 		style := p.Y.Label.TextStyle

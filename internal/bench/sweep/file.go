@@ -75,6 +75,9 @@ func Parse(name string, text []byte, mode Mode) (*Sweep, error) {
 	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text); err == nil {
 		text = decoded
 	}
+	if !bytes.Contains(text, []byte("\n")) { // lines that end in a carriage return alone
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	var document map[string]any
 	if err := toml.Unmarshal(text, &document); err != nil {
 		return nil, Problems{syntaxProblem(name, text, err)}
@@ -201,10 +204,12 @@ func syntaxProblem(name string, text []byte, err error) string {
 	switch {
 	case !utf8.Valid(line):
 		message += "; save the file as UTF-8"
+	case bytes.HasPrefix(line, []byte("```")):
+		message += "; remove the Markdown fence"
 	case bytes.ContainsAny(line, "“”‘’"):
 		message += "; use straight quotes"
 	case bytes.ContainsRune(line, '\u00a0'):
-		message += "; the line has a no-break space"
+		message = "the line has a no-break space; type a plain one"
 	case bytes.Contains(value, []byte(`\`)):
 		message += "; put a path with backslashes in single quotes"
 	case len(value) > 0 && !bytes.ContainsAny(value, `"'`) && bytes.ContainsFunc(value, isLetter):

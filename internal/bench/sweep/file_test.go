@@ -56,13 +56,13 @@ func TestPointsOverrideSharedSettings(t *testing.T) {
 	}
 }
 
-func TestAFileSavedOnWindowsReadsTheSame(t *testing.T) {
+func TestEncodingsAndLineEndsReadTheSame(t *testing.T) {
 	clean := read(t, "testdata/sweep-1.toml")
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{"\uFEFF" + strings.ReplaceAll(clean, "\n", " \r\n\r\n"), wide} {
+	for _, text := range []string{"\uFEFF" + strings.ReplaceAll(clean, "\n", " \r\n\r\n"), wide, strings.ReplaceAll(clean, "\n", "\r")} {
 		if got := parse(t, text); !reflect.DeepEqual(got, parse(t, clean)) {
 			t.Errorf("read %+v", got)
 		}
@@ -81,6 +81,8 @@ func TestProblemsNameFileLineAndField(t *testing.T) {
 		{point + "profile = large", "s.toml:5: profile: .*text needs quotes"},
 		{point + "name = “a”", "s.toml:5: name: .*straight quotes"},
 		{point + `trace = "C:\data"`, "s.toml:5: trace: .*single quotes"},
+		{"```toml\n" + point, "s.toml:1: .*Markdown fence"},
+		{point + "seeds =\u00a01", "s.toml:5: seeds: the line has a no-break space"},
 		{point + "rates = 4", "s.toml:5: rates: .*already"},
 		{point + "slo_ttft = 2", `s.toml:5: slo_ttft: must be a positive time with its unit, such as "2s" or "100ms", not 2`},
 		{point + "requests = 0\nseeds = [-1]\nwarmup = nan", "3 problems:\ns.toml:5: requests: .*\ns.toml:6: seeds: .*\ns.toml:7: warmup: "},
