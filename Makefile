@@ -2,8 +2,10 @@
 
 PYTHON   ?= python3
 FUZZTIME ?= 5s
+PYTHON_DIRS := tests internal
 # The corpus is not part of the repository; docs/testing.md says what it holds.
 CORPUS   := $(or $(INFERRAIL_CORPUS),../shared/corpus)
+TOKENIZER ?= $(CORPUS)/tokenizers/qwen3
 
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI         := .cache/bin/golangci-lint-$(GOLANGCI_VERSION)
@@ -27,8 +29,8 @@ race: ## Run the Go tests under the race detector
 lint: $(GOLANGCI) $(VENV)/installed ## Check the Go and Python code, import rules included
 	$(GOLANGCI) run ./...
 	go vet -tags corpus,bench ./...
-	$(VENV)/bin/ruff check tests
-	$(VENV)/bin/ruff format --check tests
+	$(VENV)/bin/ruff check --config tests/pyproject.toml $(PYTHON_DIRS)
+	$(VENV)/bin/ruff format --check --config tests/pyproject.toml $(PYTHON_DIRS)
 
 test-sdk: $(VENV)/installed ## Drive the binary with the OpenAI Python SDK, and install it from a clone
 	$(VENV)/bin/pytest tests/sdk
@@ -50,8 +52,9 @@ fuzz: ## Run every fuzz target for FUZZTIME
 		done; \
 	done
 
-bench: ## Measure a routing decision, and the gateway's CPU beside nginx's (nginx must be on PATH)
-	go test -tags bench -run '^$$' -bench 'Decision|Overhead' ./internal/router ./tests/overhead
+bench: ## Measure the router, and the gateway's CPU beside nginx's (needs nginx, and a model directory in TOKENIZER)
+	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
+	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
 
 LOCK := $(UV) pip compile --quiet --no-annotate --python-version 3.11 --custom-compile-command 'make lock'
 

@@ -73,7 +73,7 @@ func New(cfg *config.Config, dispatcher *dispatch.Dispatcher, log *slog.Logger) 
 	return c
 }
 
-// AddEngine adds a replica, limited to the given models if there are any. It takes effect at the next Rebuild.
+// AddEngine adds a replica, limited to the given models if there are any. Call it before Prepare.
 func (c *Catalog) AddEngine(replica *fleet.Replica, models []string) *Engine {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -127,11 +127,15 @@ func (e *Engine) served() []Card {
 	return cards
 }
 
-// Rebuild publishes the models that are known so far, and loads their tokenizers.
-func (c *Catalog) Rebuild() {
+// Prepare publishes the configured models and loads the configured tokenizers, the default one included, so that no
+// model waits for it later.
+func (c *Catalog) Prepare() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rebuild()
+	if slices.ContainsFunc(c.engines, func(e *Engine) bool { return len(e.configured) == 0 }) {
+		c.encoder(c.settings("", ""), Card{})
+	}
 }
 
 // draft gathers what the engines say about one model.

@@ -40,7 +40,8 @@ func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 	if spec == "" || spec == prompt.Text {
 		return nil
 	}
-	key := encoderKey{spec, settings.ChatTemplate, settings.ChatTemplateContentFormat, string(settings.ChatTemplateKwargs)}
+	format := cmp.Or(settings.ChatTemplateContentFormat, "auto")
+	key := encoderKey{spec, settings.ChatTemplate, format, string(settings.ChatTemplateKwargs)}
 	if encoder, tried := c.encoders[key]; tried {
 		return encoder
 	}
@@ -54,12 +55,12 @@ func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 	}
 	encoder, err := prompt.Load(spec, prompt.Options{
 		ChatTemplate:   settings.ChatTemplate,
-		ContentFormat:  settings.ChatTemplateContentFormat,
+		ContentFormat:  format,
 		TemplateKwargs: settings.ChatTemplateKwargs,
 		CacheTokens:    c.config.Tokenizer.CacheTokens,
 	})
 	if err != nil {
-		c.log.Warn("routing on content, without a tokenizer: "+err.Error(), "model", base.ID)
+		c.log.Warn("routing on content, without a tokenizer: "+err.Error())
 		return nil
 	}
 	c.encoders[key] = encoder

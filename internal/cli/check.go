@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -28,15 +27,12 @@ func newCheckCommand() *cobra.Command {
 			if file == "" && len(urls) == 0 {
 				return usagef("nothing to check: give a file with --config, or each engine's URL")
 			}
-			cfg, warnings, err := config.Load(file, config.Overrides{URLs: urls})
+			cfg, warnings, err := loadConfig(file, config.Overrides{URLs: urls})
 			if err == nil {
 				warnings = append(warnings, checkTokenizers(cfg)...)
 			}
 			for _, warning := range warnings {
 				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
-			}
-			if errors.As(err, new(*config.FlagError)) {
-				return usagef("%w", err)
 			}
 			if err != nil {
 				return err

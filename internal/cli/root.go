@@ -36,6 +36,14 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		newDemoCommand(),
+		newServeCommand(),
+		newCheckCommand(),
+		newSimCommand(),
+		newTokenizeCommand(),
+		newCalibrateCommand(),
+		newBenchCommand(),
+		newPlanCommand(),
 		newVersionCommand(),
 	)
 	root.SetArgs(args)
@@ -43,14 +51,11 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	// Cobra checks flags and arguments before it calls RunE, so an error from before that call is bad usage.
+	// An error from before a command's flags and arguments have all been accepted is bad usage.
 	started := false
-	for _, cmd := range root.Commands() {
-		run := cmd.RunE
-		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			started = true
-			return run(cmd, args)
-		}
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		started = cmd.ValidateRequiredFlags() == nil && cmd.ValidateFlagGroups() == nil
+		return nil
 	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

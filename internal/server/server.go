@@ -124,7 +124,7 @@ func (s *Server) Serve(ctx context.Context, clients, admins net.Listener) error 
 
 // startFeeds returns when every engine has had a first look, so that the first request finds the fleet known.
 func (s *Server) startFeeds(ctx context.Context, running *sync.WaitGroup, interrupted <-chan struct{}) {
-	s.catalog.Rebuild()
+	s.catalog.Prepare()
 	running.Go(func() { s.dispatcher.Run(ctx) })
 	settled := make(chan struct{}, len(s.monitors))
 	for _, m := range s.monitors {
