@@ -60,7 +60,7 @@ func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 		CacheTokens:    c.config.Tokenizer.CacheTokens,
 	})
 	if err != nil {
-		c.log.Warn("routing on content, without a tokenizer: "+err.Error())
+		c.log.Warn("routing on content, without a tokenizer: " + err.Error())
 		return nil
 	}
 	c.encoders[key] = encoder

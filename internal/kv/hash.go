@@ -2,7 +2,7 @@
 package kv
 
 import (
-	"encoding/binary"
+	"math/bits"
 	"unsafe"
 
 	"github.com/zeebo/xxh3"
@@ -26,21 +26,18 @@ func (h Hash) Next(content []byte) Hash {
 	return h.link(xxh3.Hash128(content))
 }
 
-// link chains a digest of a block's content, not the content itself, which spares a copy next to the parent.
+// link chains the digest of a block's content to its parent. A Feistel round scrambles the parent without losing any
+// of it, so two chains meet only by a 128-bit accident, and the costly digests do not wait for one another.
 func (h Hash) link(content xxh3.Uint128) Hash {
-	var pair [32]byte
-	binary.LittleEndian.PutUint64(pair[0:], h.Hi)
-	binary.LittleEndian.PutUint64(pair[8:], h.Lo)
-	binary.LittleEndian.PutUint64(pair[16:], content.Hi)
-	binary.LittleEndian.PutUint64(pair[24:], content.Lo)
-	return Hash(xxh3.Hash128(pair[:]))
+	hi, lo := bits.Mul64(h.Lo, 0x9e3779b97f4a7c15)
+	return Hash{Hi: h.Lo ^ content.Hi, Lo: h.Hi ^ hi ^ lo ^ content.Lo}
 }
 
 // AppendBlocks appends the hash of each full block of tokens, chained from parent. Engines cache no partial block,
 // so the remainder is left out.
 func AppendBlocks(dst []Hash, parent Hash, tokens []uint32, blockSize int) []Hash {
 	for ; len(tokens) >= blockSize; tokens = tokens[blockSize:] {
-		parent = parent.Next(unsafe.Slice((*byte)(unsafe.Pointer(&tokens[0])), 4*blockSize))
+		parent = parent.link(xxh3.Hash128(unsafe.Slice((*byte)(unsafe.Pointer(&tokens[0])), 4*blockSize)))
 		dst = append(dst, parent)
 	}
 	return dst

@@ -33,3 +33,11 @@ const (
 
 // Match is how many leading tokens of a prompt a target holds in each tier and those above it.
 type Match [tiers]int
+
+// Trunk is a prefix from which prompts go their separate ways, such as a system prompt. The zero value is none.
+type Trunk struct {
+	Blocks      int
+	Branches    int     // different continuations so far
+	AddedTokens int     // the size of all that has been built on it
+	Share       float64 // of the model's recent requests, those that start with it
+}

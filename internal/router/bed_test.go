@@ -24,6 +24,7 @@ type bed struct {
 	pool     *router.Pool
 	replicas []*fleet.Replica
 	fresh    uint64
+	spare    []kv.Hash // memory for the next prompt's blocks
 }
 
 func newBed(t failer, policy string, replicas int, adjust func(*config.Config, *fleet.Spec)) *bed {
@@ -49,7 +50,7 @@ func newBed(t failer, policy string, replicas int, adjust func(*config.Config, *
 // request returns a stream whose prompt is shared tokens of the given family, and then unique ones.
 func (b *bed) request(family uint64, shared, unique int) *router.Request {
 	b.fresh++
-	prompt := &kv.Prompt{Exact: true, Tokens: shared + unique, BlockTokens: 16}
+	prompt := &kv.Prompt{Exact: true, Tokens: shared + unique, BlockTokens: 16, Blocks: b.spare}
 	for end := 16; end <= prompt.Tokens; end += 16 {
 		name := family
 		if end > shared {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
@@ -26,6 +27,12 @@ func BenchmarkDecision(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			bed, random := newBed(b, name, 64, nil), rand.New(rand.NewPCG(1, 2))
 			opening := bed.request(1<<20, 1000, 0).Prompt.Blocks
+			for i := range 33 * len(bed.replicas) {
+				req := bed.request(0, 0, 8000)
+				copy(req.Prompt.Blocks, opening)
+				bed.Done(bed.now, bed.on(i%len(bed.replicas), req), router.Succeeded)
+			}
+			bed.spare = make([]kv.Hash, 0, 500) // the gateway reuses this memory too
 			var flying [512]*router.Lease
 			route := func(i int) time.Duration {
 				req := bed.request(random.Uint64N(1500), 7700, 300)

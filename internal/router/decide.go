@@ -23,8 +23,9 @@ type decision struct {
 // target, that one is firstAt, and the waiters behind it there do not count against it.
 func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decision, error) {
 	pool := req.Pool
-	r.blocks = r.index.Lookup(r.blocks, req.Prompt.Blocks)
-	r.links = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)
+	var trunk kv.Trunk
+	r.blocks, trunk = r.index.Lookup(r.blocks, req.Prompt.Blocks)
+	r.links, _ = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)
 	full := r.offer(now, req, req.Tried, firstAt)
 	untried := len(r.candidates)
 	if untried == 0 && len(req.Tried) > 0 {
@@ -39,7 +40,7 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	}
 	// Chance moves on only with a commit, so an explanation foretells the next pick and a seed replays them all.
 	chance := kv.Mix(kv.Mix(r.config.Seed) + pool.commits)
-	r.view = policy.Request{Prompt: req.Prompt, Session: req.Session, Now: now, Chance: chance}
+	r.view = policy.Request{Prompt: req.Prompt, Trunk: trunk, Session: req.Session, Now: now, Chance: chance}
 	choice := pool.policy.Pick(&r.view, r.candidates)
 	winner := &r.candidates[choice.Winner]
 	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner, untried: untried}, nil
@@ -62,7 +63,8 @@ func (r *Router) offer(now time.Duration, req *Request, skip []*fleet.Replica, f
 // describe fills in a target as it stands for the request that was last looked up.
 func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, t *target, withWaiters bool) {
 	slot, prompt := t.Cache.Slot(), req.Prompt
-	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now), Pace: t.Pace()}
+	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now), CacheTokens: t.Cache.CapacityTokens()}
+	c.Pace, c.Measured = t.Pace(now)
 
 	matched := int(r.blocks[slot].Held) * prompt.BlockTokens
 	if links := r.links[slot].Held; links > 0 {

@@ -56,8 +56,8 @@ func (r *Router) book(now time.Duration, d decision) *Lease {
 		leg: leg{
 			target:  t,
 			work:    fleet.Work{Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU], Stream: d.req.Stream},
-			blocks:  t.Cache.Record(prompt.Blocks, prompt.BlockTokens),
-			outline: t.Outlines.Record(prompt.Outline.Own, 1+prompt.Tokens/max(len(prompt.Outline.Own), 1)),
+			blocks:  t.Cache.Record(prompt.Blocks, prompt.BlockTokens, pool.commits),
+			outline: t.Outlines.Record(prompt.Outline.Own, 1+prompt.Tokens/max(len(prompt.Outline.Own), 1), pool.commits),
 		},
 	}
 	t.Start(now, &l.leg.work)

@@ -15,8 +15,8 @@ const (
 
 // bpe merges a word's bytes into tokens: always the pair of lowest rank, and the leftmost of several.
 type bpe struct {
-	byteIDs [256]uint32       // noID for a byte that the vocabulary lacks
-	whole   map[string]uint32 // words that are known to end as one token
+	byteIDs [256]uint32 // noID for a byte that the vocabulary lacks
+	whole   wordTable   // words that are known to end as one token
 	merges  mergeTable
 }
 
@@ -34,7 +34,7 @@ func (b *bpe) encode(dst []uint32, word []byte, s *scratch) []uint32 {
 	if len(word) == 1 && b.byteIDs[word[0]] != noID {
 		return append(dst, b.byteIDs[word[0]])
 	}
-	if id, ok := b.whole[string(word)]; ok {
+	if id, ok := b.whole.get(word); ok {
 		return append(dst, id)
 	}
 	b.spell(s, word)

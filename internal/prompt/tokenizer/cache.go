@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 )
@@ -23,14 +24,14 @@ const (
 // the text between added tokens, such as one message of a chat, or about a kilobyte of a longer one. A Cache is safe
 // for concurrent use.
 type Cache struct {
-	tokenizer *Tokenizer
-	limit     int
+	tokenizer    *Tokenizer
+	limit        int
+	hits, misses atomic.Uint64
 
-	mu           sync.Mutex // guards the fields below, and the entries' links
-	entries      map[xxh3.Uint128]*entry
-	ring         entry // ring.next is the most recently used entry, and ring.prev the least
-	tokens       int
-	hits, misses uint64
+	mu      sync.Mutex // guards the fields below, and the entries' links
+	entries map[xxh3.Uint128]*entry
+	ring    entry // ring.next is the most recently used entry, and ring.prev the least
+	tokens  int
 }
 
 type entry struct {
@@ -53,34 +54,47 @@ func (c *Cache) Encode(dst []uint32, text []byte) ([]uint32, error) {
 
 // Stats counts the pieces that were found, and those that had to be encoded.
 func (c *Cache) Stats() (hits, misses uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.hits, c.misses
+	return c.hits.Load(), c.misses.Load()
 }
 
+// encodeBetween encodes a long text piece by piece. Once it has found all the pieces, the text has repeated as a
+// whole, and is remembered as one entry that later requests find without cutting it up.
 func (c *Cache) encodeBetween(dst []uint32, text []byte) (_ []uint32, err error) {
-	for len(text) > 0 && err == nil {
-		n := c.tokenizer.pieceLen(text)
-		dst, err = c.encodePiece(dst, text[:n])
-		text = text[n:]
+	if len(text) <= minCutBytes+cutWindowBytes {
+		dst, _, err = c.encodePieces(dst, text)
+		return dst, err
 	}
-	return dst, err
-}
-
-func (c *Cache) encodePiece(dst []uint32, piece []byte) ([]uint32, error) {
-	if len(piece) < minCachedBytes {
-		return c.tokenizer.encodePiece(dst, piece)
-	}
-	key := xxh3.Hash128(piece)
+	key, start := xxh3.Hash128(text), len(dst)
 	if e := c.get(key); e != nil {
 		return append(dst, e.ids...), nil
 	}
-	start := len(dst)
-	dst, err := c.tokenizer.encodePiece(dst, piece)
-	if err == nil && len(dst)-start+entryTokens <= c.limit {
-		c.put(&entry{key: key, ids: slices.Clone(dst[start:])})
+	dst, repeated, err := c.encodePieces(dst, text)
+	if err == nil && repeated {
+		c.put(key, dst[start:])
 	}
 	return dst, err
+}
+
+func (c *Cache) encodePieces(dst []uint32, text []byte) (_ []uint32, allFound bool, err error) {
+	allFound = true
+	for len(text) > 0 && err == nil {
+		piece := text[:c.tokenizer.pieceLen(text)]
+		if text = text[len(piece):]; len(piece) < minCachedBytes {
+			dst, err = c.tokenizer.encodePiece(dst, piece)
+			continue
+		}
+		key, start := xxh3.Hash128(piece), len(dst)
+		if e := c.get(key); e != nil {
+			dst = append(dst, e.ids...)
+			continue
+		}
+		allFound = false
+		c.misses.Add(1)
+		if dst, err = c.tokenizer.encodePiece(dst, piece); err == nil {
+			c.put(key, dst[start:])
+		}
+	}
+	return dst, allFound, err
 }
 
 func (c *Cache) get(key xxh3.Uint128) *entry {
@@ -88,16 +102,19 @@ func (c *Cache) get(key xxh3.Uint128) *entry {
 	defer c.mu.Unlock()
 	e := c.entries[key]
 	if e == nil {
-		c.misses++
 		return nil
 	}
-	c.hits++
+	c.hits.Add(1)
 	e.unlink()
 	e.linkAfter(&c.ring)
 	return e
 }
 
-func (c *Cache) put(e *entry) {
+func (c *Cache) put(key xxh3.Uint128, ids []uint32) {
+	if len(ids)+entryTokens > c.limit {
+		return
+	}
+	e := &entry{key: key, ids: slices.Clone(ids)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries[e.key] != nil { // another request encoded the same piece meanwhile

@@ -94,7 +94,7 @@ func (t *Tokenizer) Words() []Word {
 	// Every pattern splits between a letter and a space, so only an added token could join two words.
 	joiners := slices.Concat(t.added.spaced, t.addedLate.spaced)
 	var words []Word
-	for text, id := range t.bpe.whole {
+	for text, id := range t.bpe.whole.all() {
 		if len(text) < 4 || text[0] != ' ' || strings.ContainsFunc(text[1:], func(r rune) bool { return r < 'a' || r > 'z' }) {
 			continue
 		}

@@ -44,7 +44,7 @@ func newBPE(vocab vocabulary, merges jsonview.Value, ignoreMerges bool) (*bpe, e
 	if merges.Kind() != jsonview.Array {
 		return nil, errors.New("model.merges must be a list")
 	}
-	b := &bpe{merges: newMergeTable(merges.Len()), whole: make(map[string]uint32, len(vocab))}
+	b := &bpe{merges: newMergeTable(merges.Len()), whole: newWordTable(len(vocab))}
 	var text []byte
 	rank := uint32(0)
 	for item := range merges.Items() {
@@ -84,7 +84,7 @@ func newBPE(vocab vocabulary, merges jsonview.Value, ignoreMerges bool) (*bpe, e
 				continue
 			}
 		}
-		b.whole[string(text)] = id
+		b.whole.set(text, id)
 	}
 	return b, nil
 }

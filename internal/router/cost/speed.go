@@ -63,7 +63,7 @@ func (s *Speed) Observe(o Sample) {
 			s.spread[i][j] = keep*s.spread[i][j] + deviation[i]*deviation[j]*(1-1/s.weight)
 		}
 	}
-	if s.samples >= minSamples {
+	if s.Measured() {
 		s.delay = max(0, min(s.Pace(), s.provenSlope()))
 	}
 }
@@ -81,9 +81,12 @@ func (s *Speed) provenSlope() float64 {
 	return slope - doubt*math.Sqrt(noise/varied)
 }
 
+// Measured reports whether enough first tokens have been seen to believe the estimates.
+func (s *Speed) Measured() bool { return s.samples >= minSamples }
+
 // Pace is the real time that the target takes for a priced second of prefill. It is 1 until it has been measured.
 func (s *Speed) Pace() float64 {
-	if s.samples < minSamples || s.pricedSecs == 0 {
+	if !s.Measured() || s.pricedSecs == 0 {
 		return 1
 	}
 	return min(max(s.busySecs/s.pricedSecs, 1e-3), 1e3)

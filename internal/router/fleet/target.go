@@ -24,6 +24,7 @@ type Target struct {
 	busyUntil  time.Duration // when the work sent so far would end if it ran at its price
 	prefills   prefills
 	speed      cost.Speed
+	observedAt time.Duration // of speed's latest sample
 
 	load          Load
 	loadExpires   time.Duration
@@ -100,8 +101,12 @@ func (t *Target) Reusable(matched, promptTokens int) int {
 	return matched - matched%t.BlockSize
 }
 
-// Pace is the real time that the target has been seen to take for a priced second of prefill.
-func (t *Target) Pace() float64 { return t.speed.Pace() }
+// Pace is the real time that the target has been seen to take for a priced second of prefill. It stops counting as
+// measured after a quiet spell, so that a target which once looked slow is tried again.
+func (t *Target) Pace(now time.Duration) (pace float64, measured bool) {
+	const trustedFor = time.Minute
+	return t.speed.Pace(), t.speed.Measured() && now-t.observedAt < trustedFor
+}
 
 // InFlight counts the requests that hold a lease on the target.
 func (t *Target) InFlight() int { return t.inFlight }
@@ -151,6 +156,7 @@ func (t *Target) FirstToken(now time.Duration, w *Work) {
 		busy := now - max(w.sent, t.prefills.since)
 		cleared := w.Price + t.prefills.removeUnseenBefore(now, w)
 		t.speed.Observe(cost.Sample{TTFT: now - w.sent, Own: w.Price, Ahead: w.ahead, Busy: busy, Cleared: cleared})
+		t.observedAt = now
 	}
 	w.answered = true
 	t.stopWaiting(now, w)

@@ -78,10 +78,12 @@ type Pin struct {
 }
 
 // Record notes that a prompt is on its way to the target. Its blocks count as held from now on, since a later request
-// finds them computed by the time its own turn comes. The caller must Release the pin once.
-func (c *Cache) Record(blocks []kv.Hash, blockTokens int) Pin {
-	last := c.index.insert(blocks, blockTokens)
+// finds them computed by the time its own turn comes. serial numbers the model's requests. The caller must Release
+// the pin once.
+func (c *Cache) Record(blocks []kv.Hash, blockTokens int, serial uint64) Pin {
+	last, added := c.index.insert(blocks, blockTokens)
 	for r := last; r != nil; r = r.parent {
+		r.use.visit(serial, added*blockTokens)
 		i := r.find(c.slot)
 		if i < 0 {
 			i = len(r.holders)

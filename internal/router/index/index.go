@@ -26,6 +26,7 @@ type run struct {
 	blockTokens int
 	parent      *run
 	holders     []holder
+	use         use
 }
 
 // holder is kept inside its run, so that a lookup follows no pointer per target.
@@ -44,11 +45,14 @@ func New() *Index {
 // Depth is how many leading blocks of a prompt a cache holds, and how many of those a request in flight uses.
 type Depth struct{ Held, Pinned int32 }
 
-// Lookup returns each cache's depth, by slot. It reuses dst's memory.
-func (x *Index) Lookup(dst []Depth, blocks []kv.Hash) []Depth {
+// Lookup returns each cache's depth, by slot, in dst's memory. If the prompt leaves the tree at a fork, it describes
+// the prefix up to there.
+func (x *Index) Lookup(dst []Depth, blocks []kv.Hash) ([]Depth, kv.Trunk) {
 	dst = slices.Grow(dst[:0], x.caches)[:x.caches]
 	clear(dst)
-	for depth := 0; depth < len(blocks); {
+	var last *run
+	depth := 0
+	for depth < len(blocks) {
 		r := x.runs[blocks[depth]]
 		if r == nil {
 			break
@@ -61,11 +65,14 @@ func (x *Index) Lookup(dst []Depth, blocks []kv.Hash) []Depth {
 			}
 		}
 		if shared < len(r.hashes) {
-			break
+			return dst, kv.Trunk{}
 		}
-		depth += shared
+		last, depth = r, depth+shared
 	}
-	return dst
+	if last == nil {
+		return dst, kv.Trunk{}
+	}
+	return dst, last.use.trunk(depth)
 }
 
 // shared counts the leading blocks that the run has in common with blocks.
@@ -77,27 +84,30 @@ func (r *run) shared(blocks []kv.Hash) int {
 	return sort.Search(n-1, func(i int) bool { return r.hashes[i] != blocks[i] })
 }
 
-// insert makes blocks a path of whole runs and returns the last of them.
-func (x *Index) insert(blocks []kv.Hash, blockTokens int) *run {
-	var last *run
+// insert makes blocks a path of whole runs. It returns the last of them, and how many blocks are new to the tree.
+func (x *Index) insert(blocks []kv.Hash, blockTokens int) (last *run, added int) {
 	for len(blocks) > 0 {
 		r := x.runs[blocks[0]]
 		if r == nil {
 			r = &run{hashes: slices.Clone(blocks), blockTokens: blockTokens, parent: last}
-			x.runs[blocks[0]] = r
+			x.runs[blocks[0]], added = r, len(blocks)
+			if last != nil {
+				last.use.branches++
+			}
 		} else if shared := r.shared(blocks); shared < len(r.hashes) {
 			r = x.split(r, shared)
 		}
 		last, blocks = r, blocks[len(r.hashes):]
 	}
-	return last
+	return last, added
 }
 
 // split cuts a run after n blocks and returns the upper part. The lower part keeps its identity, because children
 // and pins point at it.
 func (x *Index) split(lower *run, n int) *run {
 	// The copy keeps a short, long-lived prefix from holding on to the memory of a long prompt.
-	upper := &run{hashes: slices.Clone(lower.hashes[:n]), blockTokens: lower.blockTokens, parent: lower.parent}
+	upper := &run{hashes: slices.Clone(lower.hashes[:n]), blockTokens: lower.blockTokens, parent: lower.parent, use: lower.use}
+	upper.use.branches = 1
 	lower.hashes, lower.parent = lower.hashes[n:], upper
 	x.runs[upper.hashes[0]] = upper
 

@@ -91,7 +91,7 @@ func TestIndexAgreesWithANaiveModel(t *testing.T) {
 				tokens := rapid.SliceOfN(rapid.SampledFrom([]uint32{0, 0, 0, 1}), 0, 14).Draw(t, "prompt")
 				blocks := kv.AppendBlocks(nil, kv.Hash{}, tokens, 1)
 				c := anyCache.Draw(t, "cache")
-				flights = append(flights, flight{c, models[c], blocks, caches[c].Record(blocks, blockTokens)})
+				flights = append(flights, flight{c, models[c], blocks, caches[c].Record(blocks, blockTokens, uint64(len(seen)))})
 				models[c].record(blocks)
 				seen = append(seen, blocks)
 			},
@@ -115,7 +115,8 @@ func TestIndexAgreesWithANaiveModel(t *testing.T) {
 			"": func(t *rapid.T) {
 				for c, m := range models {
 					for _, blocks := range seen {
-						if got := x.Lookup(nil, blocks)[caches[c].Slot()]; got != m.depth(blocks) {
+						depths, _ := x.Lookup(nil, blocks)
+						if got := depths[caches[c].Slot()]; got != m.depth(blocks) {
 							t.Fatalf("cache %d has depth %v, want %v", c, got, m.depth(blocks))
 						}
 					}

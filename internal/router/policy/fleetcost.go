@@ -3,6 +3,8 @@ package policy
 import (
 	"math"
 	"math/bits"
+
+	"github.com/inferrail/inferrail/internal/router/cost"
 )
 
 const (
@@ -16,7 +18,10 @@ const (
 )
 
 // fleetCost picks the target where a request costs the whole fleet least, and has it wait for that one.
-type fleetCost struct{ forgetful }
+type fleetCost struct {
+	forgetful
+	cost cost.Model
+}
 
 func (fleetCost) Pick(req *Request, candidates []Candidate) Choice {
 	for i := range candidates {

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -21,7 +20,7 @@ type HotPrefixSettings struct {
 type hotPrefixes struct {
 	HotPrefixSettings
 	demand *sketch
-	order  []int // scratch
+	ranks  []uint64 // scratch
 }
 
 func newHotPrefixes(s HotPrefixSettings) *hotPrefixes {
@@ -38,9 +37,9 @@ func (h *hotPrefixes) count(req *Request, prefill time.Duration) {
 	}
 }
 
-// owners returns the candidates that should share the prompt's opening, and the tokens to credit them with: the
+// owners returns the positions of the candidates that should share the prompt's opening, and the tokens to credit them with: the
 // longest prefix that one of them holds and that is hot itself. The result is valid until the next call.
-func (h *hotPrefixes) owners(req *Request, candidates []Candidate) (owners []int, tokens int) {
+func (h *hotPrefixes) owners(req *Request, candidates []Candidate) (owners []uint64, tokens int) {
 	prompt := req.Prompt
 	if len(prompt.Blocks) < h.Blocks {
 		return nil, 0
@@ -51,24 +50,25 @@ func (h *hotPrefixes) owners(req *Request, candidates []Candidate) (owners []int
 		return nil, 0
 	}
 	// Those that hold the opening come first, so that heat adds owners and does not move them.
-	rank := func(i int) uint64 {
-		rank := rendezvous(root, &candidates[i]) >> 1
-		if candidates[i].Match[kv.GPU] >= h.Blocks*prompt.BlockTokens {
+	// A rank's low half is the candidate's position, which lets plain numbers be sorted.
+	h.ranks = h.ranks[:0]
+	for i := range candidates {
+		rank := rendezvous(root, &candidates[i])>>33<<32 | uint64(i)
+		if candidates[i].Match[kv.GPU] < h.Blocks*prompt.BlockTokens {
 			rank |= 1 << 63
 		}
-		return rank
+		h.ranks = append(h.ranks, rank)
 	}
-	h.order = h.order[:0]
-	for i := range candidates {
-		h.order = append(h.order, i)
+	if need < float64(len(candidates)) {
+		slices.Sort(h.ranks)
+		h.ranks = h.ranks[:int(need)]
 	}
-	slices.SortFunc(h.order, func(a, b int) int { return cmp.Compare(rank(b), rank(a)) })
-	owners = h.order[:int(min(need, float64(len(candidates))))]
-
 	held := 0
-	for _, i := range owners {
-		held = max(held, candidates[i].Match[kv.GPU]/prompt.BlockTokens)
+	for i, rank := range h.ranks {
+		h.ranks[i] = uint64(uint32(rank))
+		held = max(held, candidates[h.ranks[i]].Match[kv.GPU])
 	}
+	owners, held = h.ranks, held/prompt.BlockTokens
 	for n := h.Blocks; n <= min(held, len(prompt.Blocks)); n = nextCheckpoint(n) {
 		if h.demand.rate(req.Now, prompt.Blocks[n-1]) <= h.Utilization {
 			break

@@ -40,7 +40,8 @@ type Policy interface {
 // Request is what a policy sees of a request.
 type Request struct {
 	Prompt  *kv.Prompt
-	Session uint64 // a digest of the conversation's name, or 0
+	Trunk   kv.Trunk // set if the prompt starts with one, and no target holds more of it
+	Session uint64   // a digest of the conversation's name, or 0
 	Now     time.Duration
 	Chance  uint64 // all the randomness that a pick may use
 }
@@ -53,6 +54,8 @@ type Candidate struct {
 	Match         kv.Match
 	Prefill, Load time.Duration // the price of this request here
 	Pace          float64       // the real time that it has been seen to take for a priced second
+	Measured      bool          // Pace rests on recent first tokens
+	CacheTokens   int           // its capacity
 
 	InFlight int
 	Running  int // past their first token, by the engine's count if that is higher
@@ -128,7 +131,7 @@ type Settings struct {
 func New(name string, s Settings) (Policy, error) {
 	switch name {
 	case FleetCost:
-		return fleetCost{}, nil
+		return fleetCost{cost: s.Cost}, nil
 	case CostModel:
 		return newCostModel(s), nil
 	case KVAware:

@@ -8,11 +8,9 @@ package jsonview
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 )
 
 // Limits on a document. MaxValues leaves room for a prompt of four million token ids, and keeps the notes to 64 MiB.
@@ -125,46 +123,26 @@ func (s *scanner) name() error {
 
 // text reads the rest of a string.
 func (s *scanner) text() (escaped bool, err error) {
-	for {
-		s.pos += plainLen(s.src[s.pos:])
+	var scratch [wideBytes]byte
+	for start := s.pos; ; {
 		rest := s.src[s.pos:]
+		if !isUnicodeEscape(rest) {
+			_, n := crossSimple(scratch[:], rest, false)
+			s.pos, rest = s.pos+n, rest[n:]
+		}
 		switch {
 		case len(rest) == 0:
 			return false, s.expected("a closing quote")
 		case rest[0] == '"':
 			s.pos++
-			return escaped, nil
+			return bytes.IndexByte(s.src[start:s.pos], '\\') >= 0, nil
 		case rest[0] != '\\':
 			return false, s.expected(`an escape such as \n in place of a control character`)
-		case len(rest) >= 2 && unescapeByte(rest[1]) != 0:
-			s.pos += 2
-		case len(rest) >= 6 && rest[1] == 'u' && hexRune(rest[2:6]) >= 0:
-			s.pos += 6
-		default:
+		case !isUnicodeEscape(rest) || hexRune(rest[2:6]) < 0:
 			return false, s.expected("a valid escape")
 		}
-		escaped = true
+		s.pos += 6
 	}
-}
-
-// plainLen counts the bytes before the first quote, backslash or control character, eight at a time.
-func plainLen(text []byte) int {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
-	rest := text
-	for len(rest) >= 8 {
-		// A subtraction sets the top bit of each byte that is below what it takes away. Flipping bit 1 moves the
-		// quote down next to the control characters, so one subtraction finds both. A borrow can mark later bytes
-		// falsely, but never an earlier one.
-		w := binary.LittleEndian.Uint64(rest)
-		if found := (((w ^ 2*ones) - 0x21*ones) | ((w ^ '\\'*ones) - ones)) &^ w & tops; found != 0 {
-			return len(text) - len(rest) + bits.TrailingZeros64(found)/8
-		}
-		rest = rest[8:]
-	}
-	for len(rest) > 0 && rest[0] >= ' ' && rest[0] != '"' && rest[0] != '\\' {
-		rest = rest[1:]
-	}
-	return len(text) - len(rest)
 }
 
 func (s *scanner) number() error {

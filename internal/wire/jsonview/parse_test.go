@@ -74,8 +74,8 @@ func FuzzAgreesWithEncodingJSON(f *testing.F) {
 
 func TestEveryByteAtEveryOffsetOfAString(t *testing.T) {
 	for c := range 256 {
-		for offset := range 17 {
-			src := []byte(`"` + strings.Repeat("x", 24) + `"`)
+		for offset := range 40 {
+			src := []byte(`"` + strings.Repeat("x", 70) + `"`)
 			src[1+offset] = byte(c)
 			if _, err := jsonview.Parse(src); json.Valid(src) != (err == nil) {
 				t.Fatalf("%q: %v", src, err)

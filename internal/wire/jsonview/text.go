@@ -1,30 +1,24 @@
 package jsonview
 
 import (
-	"bytes"
 	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// appendUnescaped decodes the inside of a string that Parse has accepted.
+// appendUnescaped decodes the inside of a string that Parse has accepted. It may scribble on len(src) bytes of dst's
+// spare capacity.
 func appendUnescaped(dst, src []byte) []byte {
 	dst = slices.Grow(dst, len(src))
 	for len(src) > 0 {
-		if src[0] != '\\' {
-			plain := bytes.IndexByte(src, '\\')
-			if plain < 0 {
-				return append(dst, src...)
-			}
-			dst, src = append(dst, src[:plain]...), src[plain:]
-		}
-		if src[1] != 'u' {
-			dst, src = append(dst, unescapeByte(src[1])), src[2:]
+		if !isUnicodeEscape(src) {
+			written, read := crossSimple(dst[len(dst):cap(dst)], src, true)
+			dst, src = dst[:len(dst)+written], src[read:]
 			continue
 		}
 		r := hexRune(src[2:6])
 		src = src[6:]
-		if utf16.IsSurrogate(r) && len(src) >= 6 && src[0] == '\\' && src[1] == 'u' {
+		if utf16.IsSurrogate(r) && isUnicodeEscape(src) {
 			if pair := utf16.DecodeRune(r, hexRune(src[2:6])); pair != utf8.RuneError {
 				r, src = pair, src[6:]
 			}
@@ -34,24 +28,7 @@ func appendUnescaped(dst, src []byte) []byte {
 	return dst
 }
 
-// unescapeByte returns the byte that a backslash and c stand for, or 0 if JSON has no such escape.
-func unescapeByte(c byte) byte {
-	switch c {
-	case 'n':
-		return '\n'
-	case '"', '\\', '/':
-		return c
-	case 't':
-		return '\t'
-	case 'r':
-		return '\r'
-	case 'b':
-		return '\b'
-	case 'f':
-		return '\f'
-	}
-	return 0
-}
+func isUnicodeEscape(src []byte) bool { return len(src) >= 6 && src[0] == '\\' && src[1] == 'u' }
 
 // hexRune reads hexadecimal digits, and returns -1 if it meets anything else.
 func hexRune(digits []byte) rune {
