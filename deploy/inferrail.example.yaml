@@ -45,7 +45,7 @@ routing:
   seed: 0                        # for random choices; 0 draws a fresh one at each start
   queue:                         # where fleet_cost holds a request whose best replica is busy
     max_length: 4096             # 0 turns the queue off
-    max_wait: 10s                # then the request goes to its best replica anyway
+    max_wait: 1m                 # then the request goes to its best replica anyway
   cost_model:                    # u new tokens after c cached ones cost token*u + pair*u*(c + u/2) + fixed
     prefill_token_secs: 0.0001
     prefill_pair_secs: 3.3e-9

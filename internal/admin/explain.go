@@ -42,7 +42,7 @@ type replicaView struct {
 	KVUsage      float64      `json:"kv_usage"`
 	CachedTokens int          `json:"cached_tokens"`
 	QueuedSecs   float64      `json:"queued_secs"`
-	Pace         float64      `json:"pace"`
+	Pace         float64      `json:"pace,omitzero"`
 	Guard        policy.Guard `json:"guard,omitzero"`
 	Estimate     estimate     `json:"estimate"`
 	CostSecs     float64      `json:"cost_secs,omitzero"`
@@ -89,7 +89,7 @@ func describe(call *gateway.Call, e router.Explanation) explanation {
 	}
 	for _, t := range e.Targets {
 		view := replicaView{
-			Replica: t.Replica.ID, Offered: t.State == fleet.Usable, State: t.State,
+			Replica: t.Replica.ID, Offered: t.Offered, State: t.State,
 			InFlight: t.InFlight, Waiting: t.Waiting, KVUsage: t.KVUsage,
 			CachedTokens: t.Match[kv.GPU], QueuedSecs: secs(t.Queued), Pace: math.Round(t.Pace*1e3) / 1e3, Guard: t.Guard,
 			Estimate: estimate{secs(t.Estimate.Queue), secs(t.Estimate.Prefill), secs(t.Estimate.Tier), secs(t.Estimate.TTFT())},

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -31,7 +32,9 @@ type Model struct {
 	Pool      *router.Pool
 	Keyer     *prompt.Keyer
 	BlockSize int
+	MaxTokens int // the longest context of any of its engines, and no limit if one does not say
 
+	weights string // the first of the names under which an engine serves these very weights
 	aliases []string
 	card    Card
 	encoder *prompt.Encoder
@@ -127,6 +130,16 @@ func (e *Engine) served() []Card {
 	return cards
 }
 
+// firstName returns the name that the engine lists first for a card's weights. Its other names share that one's cache.
+func (e *Engine) firstName(card Card) string {
+	for _, other := range e.cards {
+		if card.Root != "" && other.Root == card.Root && other.Parent == "" && card.Parent == "" {
+			return other.ID
+		}
+	}
+	return card.ID
+}
+
 // Prepare publishes the configured models and loads the configured tokenizers, the default one included, so that no
 // model waits for it later.
 func (c *Catalog) Prepare() {
@@ -143,6 +156,8 @@ type draft struct {
 	card      Card
 	replicas  []*fleet.Replica
 	blockSize int
+	maxTokens int
+	weights   string
 }
 
 // drafts returns the configured models in their order, and then the others in the order of their engines.
@@ -150,7 +165,7 @@ func (c *Catalog) drafts() (order []*draft, byName map[string]*draft) {
 	byName = map[string]*draft{}
 	find := func(name string) *draft {
 		if byName[name] == nil {
-			byName[name] = &draft{card: Card{ID: name}}
+			byName[name] = &draft{card: Card{ID: name}, weights: name}
 			order = append(order, byName[name])
 		}
 		return byName[name]
@@ -162,8 +177,9 @@ func (c *Catalog) drafts() (order []*draft, byName map[string]*draft) {
 		for _, card := range e.served() {
 			d := find(card.ID)
 			if d.card.Raw == nil {
-				d.card = card
+				d.card, d.weights = card, e.firstName(card)
 			}
+			d.maxTokens = max(d.maxTokens, cmp.Or(card.MaxModelLen, math.MaxInt))
 			if !slices.Contains(d.replicas, e.replica) {
 				d.replicas = append(d.replicas, e.replica)
 			}
@@ -206,6 +222,8 @@ func (c *Catalog) build(d *draft, base Card, previous *Model) *Model {
 		// The finest blocks serve a mixed pool, as each target rounds down to its own. SGLang's one-token pages
 		// would only make the index larger.
 		BlockSize: cmp.Or(settings.BlockSize, max(d.blockSize, fleet.DefaultBlockSize)),
+		MaxTokens: d.maxTokens,
+		weights:   d.weights,
 		aliases:   settings.Aliases,
 		card:      d.card,
 		encoder:   c.encoder(settings, base),
@@ -217,15 +235,15 @@ func (c *Catalog) build(d *draft, base Card, previous *Model) *Model {
 	} else {
 		m.Pool = pool
 	}
-	if previous != nil && previous.encoder == m.encoder {
+	if previous != nil && previous.encoder == m.encoder && previous.weights == m.weights {
 		m.Keyer = previous.Keyer
 		return m
 	}
-	adapter := ""
-	if base.ID != m.Name {
-		adapter = m.Name
+	if base.ID == m.Name {
+		m.Keyer = prompt.NewKeyer(m.weights, "", m.encoder, c.workers)
+	} else {
+		m.Keyer = prompt.NewKeyer(base.ID, m.Name, m.encoder, c.workers)
 	}
-	m.Keyer = prompt.NewKeyer(base.ID, adapter, m.encoder, c.workers)
 	keys := "tokens"
 	if m.encoder == nil {
 		keys = "content"

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
@@ -67,7 +68,7 @@ func (c *Catalog) Resolve(name string) (*Model, *openai.Error) {
 		return nil, openai.Errorf(http.StatusServiceUnavailable, "No engine has listed a model yet. The gateway's log says why.")
 	case name != "":
 		return nil, openai.Errorf(http.StatusNotFound, "The model `%.200s` does not exist. %s", name, l.hint()).About("model")
-	case len(l.models) == 1:
+	case !slices.ContainsFunc(l.models, func(m *Model) bool { return m.weights != l.models[0].weights }):
 		return l.models[0], nil
 	}
 	return nil, openai.Errorf(http.StatusBadRequest, "The request must name a `model`. %s", l.hint()).About("model")

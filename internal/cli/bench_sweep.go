@@ -16,11 +16,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/inferrail/inferrail/internal/bench/sweep"
-	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/prompt"
-	"github.com/inferrail/inferrail/internal/router/policy"
 	"github.com/inferrail/inferrail/internal/server"
 	"github.com/inferrail/inferrail/internal/sim/engine"
+	"github.com/inferrail/inferrail/internal/sim/fleetsim"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
 )
 
@@ -156,13 +155,8 @@ func (f *sweepRunFlags) execute(cmd *cobra.Command, store *sweep.Store, runs []s
 func loopbackFleet(stderr io.Writer) sweep.Fleet {
 	log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	return func(ctx context.Context, name string, engines []engine.Config, use func(gatewayURL string) error) error {
-		local := server.Local{Config: config.Default()}
-		local.Config.Routing.DefaultPolicy, local.Config.Tokenizer.Default = name, prompt.Sim
-		if m, l := &local.Config.Routing.CostModel, engines[0].Latency; name != policy.FleetCost {
-			// Only the default policy learns the engines' speed, so in fairness the others are told it.
-			m.PrefillTokenSecs, m.PrefillPairSecs = l.PrefillToken.Seconds(), l.PrefillPairNanos/1e9
-			m.PrefillFixedSecs, m.DecodeInterferenceSecs = l.PrefillFixed.Seconds(), l.DecodeSeq.Seconds()
-		}
+		local := server.Local{Config: fleetsim.GatewayConfig(name, engines[0].Latency)}
+		local.Config.Tokenizer.Default = prompt.Sim
 		for _, e := range engines {
 			sim := simserver.DefaultConfig()
 			sim.Engine, sim.PromptTokensDetails = e, true

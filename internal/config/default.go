@@ -32,7 +32,7 @@ func Default() *Config {
 			PrefixHash: PrefixHash{Blocks: 4},
 			KVAware:    KVAware{CacheWeight: 1, LoadWeight: 0.5},
 			HotPrefix:  HotPrefix{Blocks: 4, Window: 10 * time.Second, Utilization: 0.5},
-			Queue:      Queue{MaxLength: 4096, MaxWait: 10 * time.Second},
+			Queue:      Queue{MaxLength: 4096, MaxWait: time.Minute},
 		},
 		Health: Health{
 			Interval:           time.Second,

@@ -7,8 +7,12 @@ import (
 	"github.com/inferrail/inferrail/internal/bench/measure"
 )
 
-// windowSize is few enough requests for the cold start to drop out of the figures within a minute.
-const windowSize = 100
+const (
+	// windowSize is few enough requests for the cold start to drop out of the figures within a minute.
+	windowSize = 100
+	// minSamples is how many it takes for the figures to be more than chance.
+	minSamples = 30
+)
 
 // window holds the latest requests of one fleet.
 type window struct {
@@ -25,6 +29,9 @@ func (w *window) add(s measure.Sample) {
 func (w *window) String() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if len(w.samples) < minSamples {
+		return fmt.Sprintf("%-31s", fmt.Sprintf("warming up, %d answers", len(w.samples)))
+	}
 	s := measure.Summarize(w.samples, measure.SLO{})
 	line := fmt.Sprintf("hit rate %3.0f%%, mean TTFT %4.0f ms", 100*s.HitRate, 1000*s.TTFT.MeanSecs)
 	if s.Errors > 0 {

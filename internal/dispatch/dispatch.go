@@ -139,6 +139,13 @@ func (d *Dispatcher) Probed(replica *fleet.Replica, result fleet.Probe) bool {
 	return d.core.Probed(now, replica, result)
 }
 
+// Up reports whether a replica passes its probes.
+func (d *Dispatcher) Up(replica *fleet.Replica) bool {
+	d.lock()
+	defer d.unlock()
+	return replica.Up()
+}
+
 // Reported applies a target's own account of its load.
 func (d *Dispatcher) Reported(target *fleet.Target, load fleet.Load) {
 	now := d.lock()
@@ -146,9 +153,9 @@ func (d *Dispatcher) Reported(target *fleet.Target, load fleet.Load) {
 	d.core.Reported(now, target, load)
 }
 
-// Serving reports whether some model has a replica in rotation.
+// Serving reports whether some model has a replica that is up.
 func (d *Dispatcher) Serving() bool {
-	now := d.lock()
+	d.lock()
 	defer d.unlock()
-	return d.core.Serving(now)
+	return d.core.Serving()
 }

@@ -25,7 +25,7 @@ const maxPooledBody = 1 << 20
 type Intake struct {
 	Catalog       *catalog.Catalog
 	MaxBodyBytes  int64
-	UploadTimeout time.Duration
+	UploadTimeout time.Duration // which BoundUploads enforces
 
 	buffers sync.Pool // of *[]byte
 }
@@ -61,7 +61,7 @@ func (in *Intake) Read(w http.ResponseWriter, r *http.Request, kind openai.Kind)
 	if call.buffer, _ = in.buffers.Get().(*[]byte); call.buffer == nil {
 		call.buffer = new([]byte)
 	}
-	if refusal := in.fill(call, w, r, kind); refusal != nil {
+	if refusal := in.fill(call, r, kind); refusal != nil {
 		call.Release()
 		Refuse(w, refusal)
 		return nil
@@ -69,8 +69,8 @@ func (in *Intake) Read(w http.ResponseWriter, r *http.Request, kind openai.Kind)
 	return call
 }
 
-func (in *Intake) fill(call *Call, w http.ResponseWriter, r *http.Request, kind openai.Kind) (refusal *openai.Error) {
-	if *call.buffer, refusal = in.readBody((*call.buffer)[:0], w, r); refusal != nil {
+func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind) (refusal *openai.Error) {
+	if *call.buffer, refusal = in.readBody((*call.buffer)[:0], r); refusal != nil {
 		return refusal
 	}
 	req, err := openai.Scan(kind, *call.buffer)
@@ -82,12 +82,16 @@ func (in *Intake) fill(call *Call, w http.ResponseWriter, r *http.Request, kind 
 	}
 	call.Request, call.Keys = req, call.Model.Keyer.Key(r.Context(), req, call.Model.BlockSize)
 	call.Route = router.Request{Pool: call.Model.Pool, Prompt: &call.Keys.Prompt, Session: session(r, req), Stream: req.Stream}
+	if limit := call.Model.MaxTokens; call.Keys.Exact && limit > 0 && call.Keys.Tokens > limit {
+		// An engine will refuse it at once, in its own words. It should neither wait for that nor count as work.
+		call.Route.Prompt = &kv.Prompt{Tokens: 1, BlockTokens: 1}
+	}
 	return nil
 }
 
 // readBody makes its refusals before the first read where it can, so that a client which waits for 100 Continue
 // never uploads in vain.
-func (in *Intake) readBody(body []byte, w http.ResponseWriter, r *http.Request) ([]byte, *openai.Error) {
+func (in *Intake) readBody(body []byte, r *http.Request) ([]byte, *openai.Error) {
 	tooLarge := func() *openai.Error {
 		return openai.Errorf(http.StatusRequestEntityTooLarge,
 			"The request body is larger than this gateway's server.max_body_bytes, %d bytes.", in.MaxBodyBytes)
@@ -98,8 +102,6 @@ func (in *Intake) readBody(body []byte, w http.ResponseWriter, r *http.Request) 
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return body, openai.Errorf(http.StatusUnsupportedMediaType, "Send the request body uncompressed, without Content-Encoding.")
 	}
-	// net/http lifts the deadline once the body has been read. A writer that has no deadlines is a test's.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(in.UploadTimeout))
 	body = slices.Grow(body, int(min(max(r.ContentLength+1, 4<<10), maxPooledBody)))
 	for {
 		if len(body) == cap(body) {

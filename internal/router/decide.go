@@ -23,13 +23,20 @@ type decision struct {
 // target, that one is firstAt, and the waiters behind it there do not count against it.
 func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decision, error) {
 	pool := req.Pool
+	for _, t := range pool.targets {
+		t.Drain(now) // before the lookup, since it may evict
+	}
 	var trunk kv.Trunk
 	r.blocks, trunk = r.index.Lookup(r.blocks, req.Prompt.Blocks)
 	r.links, _ = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)
-	full := r.offer(now, req, req.Tried, firstAt)
+	full := r.offer(now, req, fleet.Usable, req.Tried, firstAt)
 	untried := len(r.candidates)
 	if untried == 0 && len(req.Tried) > 0 {
-		full = r.offer(now, req, nil, firstAt)
+		full = r.offer(now, req, fleet.Usable, nil, firstAt)
+	}
+	if len(r.candidates) == 0 && !full {
+		// The others have gone down since these were ejected, and a doubtful replica is better than none.
+		r.offer(now, req, fleet.Ejected, nil, firstAt)
 	}
 	switch {
 	case len(r.candidates) > 0:
@@ -46,11 +53,11 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner, untried: untried}, nil
 }
 
-// offer fills r.candidates, and reports whether it passed over a replica for being full.
-func (r *Router) offer(now time.Duration, req *Request, skip []*fleet.Replica, firstAt *target) (full bool) {
+// offer fills r.candidates with the targets in the wanted state, and reports whether it passed over a replica for being full.
+func (r *Router) offer(now time.Duration, req *Request, want fleet.State, skip []*fleet.Replica, firstAt *target) (full bool) {
 	r.candidates = slices.Grow(r.candidates[:0], len(req.Pool.targets))
 	for _, t := range req.Pool.targets {
-		if state := t.Replica.State(now, req.Stream); state != fleet.Usable {
+		if state := t.Replica.State(now, req.Stream); state != want {
 			full = full || state == fleet.Full
 		} else if !slices.Contains(skip, t.Replica) {
 			r.candidates = r.candidates[:len(r.candidates)+1]
@@ -64,7 +71,7 @@ func (r *Router) offer(now time.Duration, req *Request, skip []*fleet.Replica, f
 func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, t *target, withWaiters bool) {
 	slot, prompt := t.Cache.Slot(), req.Prompt
 	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now), CacheTokens: t.Cache.CapacityTokens()}
-	c.Pace, c.Measured = t.Pace(now)
+	c.Pace = t.Pace(now)
 
 	matched := int(r.blocks[slot].Held) * prompt.BlockTokens
 	if links := r.links[slot].Held; links > 0 {

@@ -24,6 +24,7 @@ type TargetView struct {
 	policy.Candidate
 	Replica *fleet.Replica
 	State   fleet.State
+	Offered bool
 }
 
 // Term is the part of a price that put the winner furthest ahead of the runner-up.
@@ -43,7 +44,7 @@ func (r *Router) Explain(now time.Duration, req *Request) Explanation {
 	d, err := r.decide(now, req, nil)
 	e := Explanation{Err: err, Steer: d.Steer, KVWaived: d.KVWaived}
 	if err == nil {
-		e.Winner, e.Waits = d.target.Replica, r.mustWait(now, d, r.turn(now))
+		e.Winner, e.Waits = d.target.Replica, r.mustWait(now, d, now+d.Yield)
 		e.DecidedBy = decidedBy(d, r.candidates)
 		if e.Waits && r.queue.round.Len() >= r.config.MaxQueueLength {
 			e.Err = ErrQueueFull
@@ -52,7 +53,7 @@ func (r *Router) Explain(now time.Duration, req *Request) Explanation {
 	for _, t := range req.Pool.targets {
 		view := TargetView{Replica: t.Replica, State: t.Replica.State(now, req.Stream)}
 		if i := slices.IndexFunc(r.candidates, func(c policy.Candidate) bool { return c.Slot == t.Cache.Slot() }); i >= 0 {
-			view.Candidate = r.candidates[i]
+			view.Candidate, view.Offered = r.candidates[i], true
 		} else {
 			r.describe(&view.Candidate, now, req, t, true)
 		}

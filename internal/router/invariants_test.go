@@ -112,7 +112,7 @@ func (h *history) checkChoice(e router.Explanation, lease *router.Lease) {
 	var loads []int
 	total, chosen := 1, 0
 	for _, view := range e.Targets {
-		if view.State == fleet.Usable {
+		if view.Offered {
 			loads, total = append(loads, view.InFlight), total+view.InFlight
 		}
 		if view.Replica == lease.Replica {

@@ -6,7 +6,6 @@ import (
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
-	"github.com/inferrail/inferrail/internal/router/index"
 )
 
 // Lease is a request's place on a target, from booking until Done. Its exported fields never change.
@@ -23,9 +22,8 @@ type Lease struct {
 
 // leg is what a lease holds on one target.
 type leg struct {
-	target          *target
-	work            fleet.Work
-	blocks, outline index.Pin
+	target *target
+	work   fleet.Work
 }
 
 // Outcome is how an attempt ended.
@@ -53,14 +51,11 @@ func (r *Router) book(now time.Duration, d decision) *Lease {
 		Replica:      t.Replica,
 		CachedTokens: t.Reusable(int(r.blocks[d.winner.Slot].Held)*prompt.BlockTokens, prompt.Tokens),
 		Alternatives: d.untried > len(t.Replica.Targets),
-		leg: leg{
-			target:  t,
-			work:    fleet.Work{Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU], Stream: d.req.Stream},
-			blocks:  t.Cache.Record(prompt.Blocks, prompt.BlockTokens, pool.commits),
-			outline: t.Outlines.Record(prompt.Outline.Own, 1+prompt.Tokens/max(len(prompt.Outline.Own), 1), pool.commits),
-		},
+		leg: leg{t, fleet.Work{
+			Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU], Stream: d.req.Stream,
+		}},
 	}
-	t.Start(now, &l.leg.work)
+	t.Start(now, &l.leg.work, prompt, pool.commits)
 	return l
 }
 
@@ -80,21 +75,21 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome) (ejection ti
 	}
 	l.done = true
 	t := l.leg.target
-	computed := l.leg.work.Answered() || outcome == Succeeded || (outcome == Cancelled && t.Prefilled(now, &l.leg.work))
-	t.End(now, &l.leg.work)
-	t.Outlines.Release(l.leg.outline, computed)
-	t.Cache.Release(l.leg.blocks, computed)
+	answered := l.leg.work.Answered()
+	t.End(now, &l.leg.work, answered || outcome == Succeeded || (outcome == Cancelled && t.Prefilled(now, &l.leg.work)))
 
 	switch outcome {
-	case Succeeded:
-		t.Replica.Succeeded()
+	case Succeeded, Cancelled:
+		if answered || outcome == Succeeded { // many clients hang up as soon as they have what they want
+			t.Replica.Succeeded()
+		}
 	case Failed:
 		if t.Replica.Faulted(now) && r.mayEject(now, t.Replica) {
 			ejection = t.Replica.Eject(now)
 		}
 	case Unreachable:
 		t.Replica.Probed(fleet.Closed)
-	case Cancelled, Refused:
+	case Refused:
 	}
 	r.release(now, t)
 	return ejection

@@ -41,6 +41,29 @@ func TestWhatAnAttemptLeavesInTheIndex(t *testing.T) {
 	}
 }
 
+func TestAHugePromptEvictsOnlyOnceItIsComputed(t *testing.T) {
+	for outcome, want := range map[router.Outcome]int{router.Refused: 800, router.Succeeded: 0} {
+		b := newBed(t, policy.FleetCost, 1, func(_ *config.Config, spec *fleet.Spec) { spec.KVCapacityBlocks = 100 })
+		b.finish(b.lease(b.request(1, 800, 5)))
+		b.Done(b.now, b.lease(b.request(0, 0, 1600)), outcome)
+		if got := b.cached(b.request(1, 800, 5))[0]; got != want {
+			t.Errorf("outcome %d leaves %d tokens of an older prompt, want %d", outcome, got, want)
+		}
+	}
+}
+
+func TestAnAnswerCutShortByItsClientEndsARunOfFailures(t *testing.T) {
+	b := newBed(t, policy.FleetCost, 2, nil)
+	for range 5 {
+		if b.Done(b.now, b.on(0, b.request(0, 0, 9)), router.Failed) != 0 {
+			t.Fatal("ejected")
+		}
+		lease := b.on(0, b.request(0, 0, 9))
+		b.FirstToken(b.now, lease)
+		b.Done(b.now, lease, router.Cancelled)
+	}
+}
+
 func TestPredictionsFollowTheEngine(t *testing.T) {
 	for name, c := range map[string]struct {
 		report fleet.Load
@@ -86,7 +109,7 @@ func TestRejectionsSayWhy(t *testing.T) {
 	whole.Stream = false
 	b.lease(whole)
 	b.Probed(0, b.replicas[0], fleet.Closed)
-	if _, _, err := b.Route(0, whole); !errors.Is(err, router.ErrNoReplica) || b.Serving(0) {
+	if _, _, err := b.Route(0, whole); !errors.Is(err, router.ErrNoReplica) || b.Serving() {
 		t.Errorf("with no replica up: %v", err)
 	}
 }
@@ -122,6 +145,11 @@ func TestEjectionDoublesAndSparesHalfThePool(t *testing.T) {
 		}
 		b.now += want
 	}
+	failThrice(0, router.Failed)
+	if b.Probed(b.now, b.replicas[1], fleet.Closed); b.lease(b.request(0, 0, 9)).Replica != b.replicas[0] {
+		t.Error("an ejected replica is better than none")
+	}
+	b.Probed(b.now, b.replicas[1], fleet.Passed)
 	if b.now += time.Hour; failThrice(0, router.Failed) != 5*time.Second {
 		t.Error("an hour of good behaviour did not reset the back-off")
 	}

@@ -5,16 +5,13 @@ import (
 	"container/list"
 	"slices"
 	"time"
-
-	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
 const (
-	// patience orders the queue: a request lets cheaper ones pass for this many times its own price.
-	patience = 50
 	// rescoreEvery is how often a waiter's target is chosen afresh.
 	rescoreEvery = 100 * time.Millisecond
-	// rescoresPerTick bounds the time that one call spends on them, however long the queue.
+	// However long the queue, rescoreGap bounds how many of those a second takes, and rescoresPerTick one call.
+	rescoreGap      = time.Millisecond
 	rescoresPerTick = 8
 )
 
@@ -155,7 +152,7 @@ func (r *Router) reconsider(now time.Duration, ticket *Ticket) {
 
 // mustWait reports whether the chosen target is shut to a request, or owed to one whose turn comes first.
 func (r *Router) mustWait(now time.Duration, d decision, turn time.Duration) bool {
-	if !d.Patient || r.config.MaxQueueLength == 0 {
+	if !d.Patient || r.config.MaxQueueLength == 0 || !d.target.Replica.InRotation(now) {
 		return false
 	}
 	t := d.target
@@ -170,19 +167,11 @@ func (d decision) provenNeed() int {
 	return d.winner.UnpinnedTokens
 }
 
-// turn places the request that was last offered, arriving now, in the queue's order.
-func (r *Router) turn(now time.Duration) time.Duration {
-	cheapest := fleet.Never
-	for i := range r.candidates {
-		cheapest = min(cheapest, r.candidates[i].Prefill+r.candidates[i].Load)
-	}
-	return now + patience*cheapest
-}
-
 func (r *Router) park(now time.Duration, ticket *Ticket, d decision) {
 	t := d.target
 	ticket.target, ticket.price, ticket.kvTokens = t, d.winner.Prefill+d.winner.Load, d.provenNeed()
-	ticket.rescoreAt, ticket.inRound = now+rescoreEvery, r.queue.round.PushBack(ticket)
+	ticket.inRound = r.queue.round.PushBack(ticket)
+	ticket.rescoreAt = now + max(rescoreEvery, time.Duration(r.queue.round.Len())*rescoreGap)
 	if len(t.waiters) == 0 {
 		r.queue.targets = append(r.queue.targets, t)
 	}

@@ -126,7 +126,7 @@ func (r *Router) Route(now time.Duration, req *Request) (*Lease, *Ticket, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	turn := r.turn(now)
+	turn := now + d.Yield
 	if !r.mustWait(now, d, turn) {
 		return r.book(now, d), nil, nil
 	}
@@ -153,9 +153,7 @@ func (r *Router) Reported(now time.Duration, t *fleet.Target, load fleet.Load) {
 	r.release(now, r.targets[t.Cache.Slot()])
 }
 
-// Serving reports whether some model has a replica in rotation.
-func (r *Router) Serving(now time.Duration) bool {
-	return slices.ContainsFunc(r.pools, func(p *Pool) bool {
-		return slices.ContainsFunc(p.replicas, func(replica *fleet.Replica) bool { return replica.InRotation(now) })
-	})
+// Serving reports whether some model has a replica that is up.
+func (r *Router) Serving() bool {
+	return slices.ContainsFunc(r.pools, func(p *Pool) bool { return slices.ContainsFunc(p.replicas, (*fleet.Replica).Up) })
 }

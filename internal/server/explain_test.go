@@ -25,7 +25,7 @@ func TestExplainShowsItsReasonsAndSendsNothing(t *testing.T) {
 
 	replica := func(id, offered, state, cached, secs string) string {
 		return `{"replica":"` + id + `","offered":` + offered + `,"state":"` + state + `","in_flight":0,"waiting":0,"kv_usage":0,` +
-			`"cached_tokens":` + cached + `,"queued_secs":0,"pace":1,` +
+			`"cached_tokens":` + cached + `,"queued_secs":0,` +
 			`"estimate":{"queue_secs":0,"prefill_secs":` + secs + `,"tier_secs":0,"ttft_secs":` + secs + `}}`
 	}
 	want := `{"model":"m","policy":"cost_model","keys":"tokens","prompt_tokens":100,"blocks":6,"winner":"r0","decided_by":"prefill",` +

@@ -145,7 +145,7 @@ func (s *Server) startFeeds(ctx context.Context, running *sync.WaitGroup, interr
 
 func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           gateway.BoundUploads(handler, s.config.Server.RequestTimeout),
 		ReadHeaderTimeout: s.config.Server.HeaderReadTimeout,
 		IdleTimeout:       s.config.Server.HeaderReadTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,

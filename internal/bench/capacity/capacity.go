@@ -26,6 +26,9 @@ const (
 	runSecs                  = 300
 	minRequests, maxRequests = 4000, 200_000
 
+	// idleShare is the mean number of requests on a replica below which more replicas cannot help.
+	idleShare = 0.25
+
 	// searchSpan is how far a search for a rate goes from its first guess, either way.
 	searchSpan = 64
 )
@@ -91,15 +94,16 @@ func FewestReplicas(ctx context.Context, q Question, rate float64) (Answer, erro
 		rate = recorded
 	}
 	best, failing := Answer{}, 0
-	for replicas := int(min(math.Ceil(rate/q.replicaRate()), MaxReplicas)); ; {
-		largest := replicas == MaxReplicas
-		answer, err := q.try(ctx, replicas, rate, largest)
+	guess := int(min(math.Ceil(rate/q.replicaRate()), MaxReplicas))
+	for replicas := guess; ; {
+		lavish := !best.Met && replicas >= min(4*guess, MaxReplicas)
+		answer, err := q.try(ctx, replicas, rate, lavish)
 		switch {
 		case err != nil:
 			return Answer{}, err
 		case answer.Met:
 			best = answer
-		case largest:
+		case lavish && (replicas == MaxReplicas || rate*answer.Summary.E2E.MeanSecs < idleShare*float64(replicas)):
 			return answer, nil
 		default:
 			failing = replicas

@@ -43,9 +43,11 @@ type Monitor struct {
 	up atomic.Bool
 
 	// Owned by the health loop.
-	checked bool
-	listIn  int // probes until the models are read again
-	listing trouble
+	checked   bool
+	outputs   uint64 // the engine's count of them at the last probe
+	silentFor int    // probes since that last rose
+	listIn    int    // probes until the models are read again
+	listing   trouble
 
 	mu        sync.Mutex // guards what follows, and keeps reports in the order they were read
 	scraping  trouble
@@ -94,13 +96,21 @@ func repeat(ctx context.Context, first time.Duration, step func() time.Duration)
 // check probes the engine. One that is joining is asked what it serves and how large its cache is before it gets a
 // request: another engine may have taken over the address.
 func (m *Monitor) check(ctx context.Context) {
-	wasUp, outputs := m.up.Load(), m.Traffic.Outputs()
+	wasUp := m.Dispatcher.Up(m.Replica)
+	if m.up.Load() && !wasUp {
+		m.Log.Warn("replica is down, and joins once it answers: a request found its port closed")
+	}
 	probeCtx, cancel := context.WithTimeout(ctx, m.Health.Timeout)
 	err := m.Probe.Health(probeCtx)
 	slow := probeCtx.Err() != nil
 	cancel()
 	if ctx.Err() != nil {
 		return
+	}
+	if outputs := m.Traffic.Outputs(); outputs != m.outputs {
+		m.outputs, m.silentFor = outputs, 0
+	} else {
+		m.silentFor++
 	}
 	result := fleet.Failed
 	switch {
@@ -114,13 +124,13 @@ func (m *Monitor) check(ctx context.Context) {
 		}
 	case probe.Refused(err):
 		result = fleet.Closed
-	case slow && m.Traffic.Outputs() != outputs:
+	case slow && m.silentFor == 0:
 		result = fleet.Passed // an engine that is too busy for a probe, and yet answers requests, is alive
 	}
 
 	up := m.Dispatcher.Probed(m.Replica, result)
 	// An engine that has closed its port may be finishing its requests; if it died, they have failed by themselves.
-	if !up && result == fleet.Failed && m.Traffic.Outputs() == outputs {
+	if !up && result == fleet.Failed && m.silentFor >= m.Health.UnhealthyThreshold {
 		m.Traffic.Abandon()
 	}
 	if up && !wasUp {

@@ -54,3 +54,8 @@ func duration(secs float64) time.Duration {
 	}
 	return time.Duration(secs * float64(time.Second))
 }
+
+// Scale multiplies a duration, up to a limit that leaves room for sums.
+func Scale(d time.Duration, factor float64) time.Duration {
+	return time.Duration(min(float64(d)*factor, 1<<60))
+}

@@ -6,13 +6,16 @@ import (
 )
 
 const (
-	// paceMemory and delayMemory are roughly how many first tokens each estimate remembers.
-	paceMemory  = 64
-	delayMemory = 256
-	// minSamples first tokens are seen before either estimate is believed.
+	// drainMemory and fitMemory are roughly how many first tokens each estimate remembers.
+	drainMemory = 64
+	fitMemory   = 256
+	// minSamples first tokens are seen before any estimate is believed.
 	minSamples = 12
-	// doubt is how many standard errors are taken off the fitted delay.
-	doubt = 3
+	// delayErrors is how many standard errors are taken off the fitted delay.
+	delayErrors = 2
+	// maxPaceError is the standard error, as a share of the pace, above which the pace is not known.
+	maxPaceError = 0.1
+	minPace      = 1e-3
 )
 
 // Speed learns, from the first tokens of one target's streams, how the Model's prices relate to real time there.
@@ -28,7 +31,7 @@ type Speed struct {
 	mean   [3]float64
 	spread [3][3]float64
 
-	delay float64
+	pace, delay float64
 }
 
 // The variables of the fit.
@@ -48,10 +51,10 @@ type Sample struct {
 // Observe learns from one first token.
 func (s *Speed) Observe(o Sample) {
 	s.samples++
-	s.busySecs += o.Busy.Seconds() - s.busySecs/paceMemory
-	s.pricedSecs += o.Cleared.Seconds() - s.pricedSecs/paceMemory
+	s.busySecs += o.Busy.Seconds() - s.busySecs/drainMemory
+	s.pricedSecs += o.Cleared.Seconds() - s.pricedSecs/drainMemory
 
-	const keep = 1 - 1.0/delayMemory
+	const keep = 1 - 1.0/fitMemory
 	s.weight = keep*s.weight + 1
 	var deviation [3]float64
 	for i, x := range [3]time.Duration{own: o.Own, ahead: o.Ahead, ttft: o.TTFT} {
@@ -63,38 +66,44 @@ func (s *Speed) Observe(o Sample) {
 			s.spread[i][j] = keep*s.spread[i][j] + deviation[i]*deviation[j]*(1-1/s.weight)
 		}
 	}
-	if s.Measured() {
-		s.delay = max(0, min(s.Pace(), s.provenSlope()))
+	if s.samples < minSamples {
+		return
+	}
+	slope, doubt := s.fit(ahead, own)
+	s.delay = max(0, min(s.Drain(), slope-delayErrors*doubt))
+	if s.pace, doubt = s.fit(own, ahead); doubt > maxPaceError*s.pace || s.pace < minPace {
+		s.pace = 0
 	}
 }
 
-// provenSlope is a lower bound on how much later a first token comes for each priced second ahead of it.
-func (s *Speed) provenSlope() float64 {
-	// Take out what a request's own length explains. The constants keep a variable that never varies from proving
-	// anything.
+// fit returns how much later a first token comes for each priced second of x, with the other variable held still, and
+// the standard error of that. The small constants keep a variable that never varies from proving anything.
+func (s *Speed) fit(x, other int) (slope, standardError float64) {
 	net := func(i, j int) float64 {
-		return s.spread[i][j] - s.spread[i][own]*s.spread[j][own]/(s.spread[own][own]+1e-9)
+		return s.spread[i][j] - s.spread[i][other]*s.spread[j][other]/(s.spread[other][other]+1e-9)
 	}
-	varied := net(ahead, ahead) + 1e-3
-	slope := net(ahead, ttft) / varied
-	noise := max(0, net(ttft, ttft)-slope*net(ahead, ttft)) / (s.weight - 3)
-	return slope - doubt*math.Sqrt(noise/varied)
+	varied := net(x, x) + 1e-3
+	slope = net(x, ttft) / varied
+	noise := max(0, net(ttft, ttft)-slope*net(x, ttft)) / (s.weight - 3)
+	return slope, math.Sqrt(noise / varied)
 }
 
-// Measured reports whether enough first tokens have been seen to believe the estimates.
-func (s *Speed) Measured() bool { return s.samples >= minSamples }
+// Pace is the real time that a priced second of a request's own prefill takes, or 0 if that is not yet clear. Being a
+// slope, it leaves out the fixed delays that would make a target look slow for serving short prompts.
+func (s *Speed) Pace() float64 { return s.pace }
 
-// Pace is the real time that the target takes for a priced second of prefill. It is 1 until it has been measured.
-func (s *Speed) Pace() float64 {
-	if !s.Measured() || s.pricedSecs == 0 {
+// Drain is the real time in which the target gets through a priced second of its queue, all delays included. It is 1
+// until it has been measured.
+func (s *Speed) Drain() float64 {
+	if s.samples < minSamples || s.pricedSecs == 0 {
 		return 1
 	}
-	return min(max(s.busySecs/s.pricedSecs, 1e-3), 1e3)
+	return min(max(s.busySecs/s.pricedSecs, minPace), 1/minPace)
 }
 
 // Delay is the real time that a priced second of queued work has been shown to cost the requests behind it.
 //
-// Pace alone would not do as grounds for holding a request back. A distant engine, or one that works on many prompts
-// at once, looks slow when fed one at a time, and feeding it less would confirm that for ever. So Delay is 0 until
-// first tokens have been seen to come later when more work was ahead of them, and it is never more than Pace.
+// Drain would not do as grounds for holding a request back. A distant engine, or one that works on many prompts at
+// once, looks slow when fed one at a time, and feeding it less would confirm that for ever. So Delay is 0 until first
+// tokens have been seen to come later when more work was ahead of them, and it is never more than Drain.
 func (s *Speed) Delay() float64 { return s.delay }

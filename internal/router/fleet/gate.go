@@ -3,6 +3,8 @@ package fleet
 import (
 	"math"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/router/cost"
 )
 
 const (
@@ -25,19 +27,21 @@ const Never = time.Duration(math.MaxInt64)
 func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
 	if load := t.Load(now); load != nil && t.capacityKnown && t.inFlight > 0 {
 		capacity := float64(t.Cache.CapacityTokens())
-		if min(float64(t.Cache.PinnedTokens()), load.KVUsage*capacity)+float64(kvTokens) > maxKVShare*capacity {
+		need, room := float64(kvTokens), maxKVShare*capacity
+		// A prompt that needs more than all the room gains nothing by waiting for it.
+		if need <= room && need+min(float64(t.Cache.PinnedTokens()), load.KVUsage*capacity) > room {
 			return t.loadExpires
 		}
 	}
 	queued, _ := t.Queued(now)
 	p, delay := &t.prefills, t.speed.Delay()
-	if p.streams == 0 || scale(queued, delay) <= standingPrefill {
+	if p.streams == 0 || cost.Scale(queued, delay) <= standingPrefill {
 		return now
 	}
-	excess := p.price - scale(standingPrefill, 1/delay)
+	excess := p.price - cost.Scale(standingPrefill, 1/delay)
 	if excess > p.head.Price && p.head.Stream {
 		return Never
 	}
 	// The extra microsecond outweighs rounding, so that the answer at that time is a different one.
-	return max(now, p.since+scale(min(excess, p.head.Price), t.speed.Pace())) + time.Microsecond
+	return max(now, p.since+cost.Scale(min(excess, p.head.Price), t.speed.Drain())) + time.Microsecond
 }

@@ -1,6 +1,10 @@
 package fleet
 
-import "time"
+import (
+	"time"
+
+	"github.com/inferrail/inferrail/internal/router/cost"
+)
 
 // prefills is the work on a target that has no first token yet, oldest first. A stream leaves when its first event
 // arrives. A request that is not streamed shows nothing, so it leaves when the target should be through with it.
@@ -51,39 +55,42 @@ func (p *prefills) remove(now time.Duration, w *Work) {
 	}
 }
 
-// drain removes the unseen work that the target should have finished by now.
-func (p *prefills) drain(now time.Duration, pace float64) {
-	for p.head != nil && !p.head.Stream {
-		end := p.since + scale(p.head.Price, pace)
+// finishPrefill notes that the engine is through with a prompt, and so has evicted what it had to.
+func (t *Target) finishPrefill(at time.Duration, w *Work) {
+	t.prefills.remove(at, w)
+	t.Cache.MakeRoom(&w.blocks)
+	t.Outlines.MakeRoom(&w.outline)
+}
+
+// Drain finishes the unseen work that the target should be through with by now.
+func (t *Target) Drain(now time.Duration) {
+	for p := &t.prefills; p.head != nil && !p.head.Stream; {
+		end := p.since + cost.Scale(p.head.Price, t.speed.Drain())
 		if end > now {
 			return
 		}
-		p.remove(end, p.head)
+		t.finishPrefill(end, p.head)
 	}
 }
 
-// removeUnseenBefore removes the unseen work just ahead of a stream that has its first token, since engines serve in
+// finishUnseenBefore finishes the unseen work just ahead of a stream that has its first token, since engines serve in
 // order of arrival. It returns that work's price.
-func (p *prefills) removeUnseenBefore(now time.Duration, w *Work) (price time.Duration) {
+func (t *Target) finishUnseenBefore(now time.Duration, w *Work) (price time.Duration) {
 	for w.prev != nil && !w.prev.Stream {
 		price += w.prev.Price
-		p.remove(now, w.prev)
+		t.finishPrefill(now, w.prev)
 	}
-	p.since = now
+	t.prefills.since = now
 	return price
 }
 
 // Queued returns the price of the prefill that the target has yet to do, and how many requests it belongs to.
 func (t *Target) Queued(now time.Duration) (price time.Duration, requests int) {
 	p := &t.prefills
-	if p.head == nil {
+	if t.Drain(now); p.head == nil {
 		return 0, 0
 	}
-	pace := t.speed.Pace()
-	if p.drain(now, pace); p.head == nil {
-		return 0, 0
-	}
-	return p.price - min(scale(now-p.since, 1/pace), p.head.Price), p.count
+	return p.price - min(cost.Scale(now-p.since, 1/t.speed.Drain()), p.head.Price), p.count
 }
 
 // QueuedTokens counts the uncached tokens of the requests that Queued last counted.
@@ -91,10 +98,6 @@ func (t *Target) QueuedTokens() int { return t.prefills.tokens }
 
 // Prefilled reports whether the target is, by what it has shown or by estimate, through with the work's prompt.
 func (t *Target) Prefilled(now time.Duration, w *Work) bool {
-	t.prefills.drain(now, t.speed.Pace())
+	t.Drain(now)
 	return !w.queued
-}
-
-func scale(d time.Duration, factor float64) time.Duration {
-	return time.Duration(float64(d) * factor)
 }

@@ -60,10 +60,10 @@ func (r *Replica) State(now time.Duration, stream bool) State {
 	switch {
 	case !r.up:
 		return Unhealthy
-	case now < r.ejectedUntil:
-		return Ejected
 	case r.MaxConcurrency > 0 && r.inFlight >= r.MaxConcurrency, stream && r.MaxPending > 0 && r.pending >= r.MaxPending:
 		return Full
+	case now < r.ejectedUntil:
+		return Ejected
 	}
 	return Usable
 }

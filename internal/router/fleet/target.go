@@ -101,11 +101,14 @@ func (t *Target) Reusable(matched, promptTokens int) int {
 	return matched - matched%t.BlockSize
 }
 
-// Pace is the real time that the target has been seen to take for a priced second of prefill. It stops counting as
-// measured after a quiet spell, so that a target which once looked slow is tried again.
-func (t *Target) Pace(now time.Duration) (pace float64, measured bool) {
+// Pace is the real time that the target has been seen to take for a priced second of prefill. It is 0 if unknown, as it
+// is again after a quiet spell, so that a target which once looked slow gets another try.
+func (t *Target) Pace(now time.Duration) float64 {
 	const trustedFor = time.Minute
-	return t.speed.Pace(), t.speed.Measured() && now-t.observedAt < trustedFor
+	if now-t.observedAt > trustedFor {
+		return 0
+	}
+	return t.speed.Pace()
 }
 
 // InFlight counts the requests that hold a lease on the target.
@@ -123,17 +126,21 @@ type Work struct {
 	Tokens int           // that it has to compute
 	Stream bool
 
-	sent, ahead time.Duration // when it was sent, and the price of what was queued then
-	answered    bool
-	queued      bool
-	prev, next  *Work
+	sent, ahead     time.Duration // when it was sent, and the price of what was queued then
+	answered        bool
+	queued          bool
+	prev, next      *Work
+	blocks, outline index.Pin
 }
 
 // Answered reports whether the engine has produced output for the work.
 func (w *Work) Answered() bool { return w.answered }
 
-// Start books work on the target. The caller must End it once.
-func (t *Target) Start(now time.Duration, w *Work) {
+// Start books work on the target, and records its prompt as the serial-th of its model. The caller must End it once.
+func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, serial uint64) {
+	links := prompt.Outline.Own
+	w.blocks = t.Cache.Record(prompt.Blocks, prompt.BlockTokens, serial)
+	w.outline = t.Outlines.Record(links, 1+prompt.Tokens/max(len(links), 1), serial)
 	w.ahead, _ = t.Queued(now)
 	w.sent = now
 	t.prefills.push(now, w)
@@ -151,24 +158,26 @@ func (t *Target) FirstToken(now time.Duration, w *Work) {
 	if w.answered {
 		return
 	}
-	t.prefills.drain(now, t.speed.Pace())
+	t.Drain(now)
 	if w.Stream {
 		busy := now - max(w.sent, t.prefills.since)
-		cleared := w.Price + t.prefills.removeUnseenBefore(now, w)
+		cleared := w.Price + t.finishUnseenBefore(now, w)
 		t.speed.Observe(cost.Sample{TTFT: now - w.sent, Own: w.Price, Ahead: w.ahead, Busy: busy, Cleared: cleared})
 		t.observedAt = now
 	}
 	w.answered = true
+	t.finishPrefill(now, w)
 	t.stopWaiting(now, w)
 }
 
-// End takes work off the target, however it went.
-func (t *Target) End(now time.Duration, w *Work) {
-	if !w.answered {
-		t.prefills.drain(now, t.speed.Pace())
+// End takes work off the target, however it went. Unless its prompt was computed, its record is taken back.
+func (t *Target) End(now time.Duration, w *Work, computed bool) {
+	if t.Drain(now); !w.answered {
 		t.busyUntil -= w.Price
 		t.stopWaiting(now, w)
 	}
+	t.Cache.Release(&w.blocks, computed)
+	t.Outlines.Release(&w.outline, computed)
 	t.inFlight--
 	t.Replica.inFlight--
 }

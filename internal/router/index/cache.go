@@ -12,6 +12,7 @@ type Cache struct {
 	capacityTokens int
 	heldTokens     int
 	pinnedTokens   int
+	promisedTokens int // of heldTokens, those that no eviction has made room for yet
 
 	idle, pinned holding // heads of two rings; idle.next is the next to be evicted
 }
@@ -67,14 +68,15 @@ func (c *Cache) Clear() {
 			c.index.drop(r, r.find(c.slot))
 		}
 	}
-	c.heldTokens, c.pinnedTokens = 0, 0
+	c.heldTokens, c.pinnedTokens, c.promisedTokens = 0, 0, 0
 	c.epoch++
 }
 
 // Pin is a prompt in flight. The zero Pin holds nothing.
 type Pin struct {
-	last  *run
-	epoch uint32
+	last           *run
+	epoch          uint32
+	promisedTokens int
 }
 
 // Record notes that a prompt is on its way to the target. Its blocks count as held from now on, since a later request
@@ -82,6 +84,7 @@ type Pin struct {
 // the pin once.
 func (c *Cache) Record(blocks []kv.Hash, blockTokens int, serial uint64) Pin {
 	last, added := c.index.insert(blocks, blockTokens)
+	before := c.heldTokens
 	for r := last; r != nil; r = r.parent {
 		r.use.visit(serial, added*blockTokens)
 		i := r.find(c.slot)
@@ -98,12 +101,25 @@ func (c *Cache) Record(blocks []kv.Hash, blockTokens int, serial uint64) Pin {
 			c.hold(r, i, len(r.hashes))
 		}
 	}
-	c.trim()
-	return Pin{last, c.epoch}
+	pin := Pin{last, c.epoch, c.heldTokens - before}
+	if c.promisedTokens += pin.promisedTokens; pin.promisedTokens <= c.capacityTokens/2 {
+		c.MakeRoom(&pin)
+	}
+	return pin
+}
+
+// MakeRoom evicts for a recorded prompt. Record does so at once, since the next request will find those blocks gone
+// by its turn. But eviction cannot be taken back, and the longest prompts are the ones that engines refuse, so for one
+// that would displace over half the cache it is left to the caller, for when the engine has computed it.
+func (c *Cache) MakeRoom(pin *Pin) {
+	if pin.epoch == c.epoch {
+		c.promisedTokens, pin.promisedTokens = c.promisedTokens-pin.promisedTokens, 0
+		c.trim()
+	}
 }
 
 // Release ends a pin. If the engine did not compute the prompt, whatever only this request added is taken back.
-func (c *Cache) Release(pin Pin, computed bool) {
+func (c *Cache) Release(pin *Pin, computed bool) {
 	if pin.epoch != c.epoch {
 		return
 	}
@@ -120,7 +136,7 @@ func (c *Cache) Release(pin Pin, computed bool) {
 			c.hold(r, i, h.computed)
 		}
 	}
-	c.trim()
+	c.MakeRoom(pin)
 }
 
 // hold sets how many blocks of a run its holder i has.
@@ -132,10 +148,11 @@ func (c *Cache) hold(r *run, i, blocks int) {
 }
 
 func (c *Cache) trim() {
-	for c.heldTokens > c.capacityTokens && c.idle.next != &c.idle {
+	limit := c.capacityTokens + c.promisedTokens
+	for c.heldTokens > limit && c.idle.next != &c.idle {
 		h := c.idle.next
 		r := h.run
-		excess := (c.heldTokens - c.capacityTokens + r.blockTokens - 1) / r.blockTokens
+		excess := (c.heldTokens - limit + r.blockTokens - 1) / r.blockTokens
 		h.computed = max(h.computed-excess, 0)
 		c.hold(r, r.find(c.slot), h.computed)
 	}

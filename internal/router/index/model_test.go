@@ -13,22 +13,28 @@ const blockTokens = 4
 
 // naive is a cache kept block by block.
 type naive struct {
-	capacity int // blocks
-	pins     map[kv.Hash]int
-	computed map[kv.Hash]bool
-	idle     []kv.Hash // oldest first
+	capacity, promised int // blocks
+	pins               map[kv.Hash]int
+	computed           map[kv.Hash]bool
+	idle               []kv.Hash // oldest first
 }
 
 func newNaive(capacity int) *naive {
 	return &naive{capacity: capacity, pins: map[kv.Hash]int{}, computed: map[kv.Hash]bool{}}
 }
 
-func (n *naive) record(blocks []kv.Hash) {
+func (n *naive) record(blocks []kv.Hash) (added int) {
+	added = len(blocks) - int(n.depth(blocks).Held)
 	for _, b := range blocks {
 		n.pins[b]++
 	}
 	n.idle = slices.DeleteFunc(n.idle, func(b kv.Hash) bool { return n.pins[b] > 0 })
-	n.trim()
+	if 2*added <= n.capacity {
+		n.trim()
+		return 0
+	}
+	n.promised += added
+	return added
 }
 
 func (n *naive) release(blocks []kv.Hash, computed bool) {
@@ -44,7 +50,7 @@ func (n *naive) release(blocks []kv.Hash, computed bool) {
 }
 
 func (n *naive) trim() {
-	for len(n.idle) > 0 && len(n.idle)+len(n.pins) > n.capacity {
+	for len(n.idle) > 0 && len(n.idle)+len(n.pins) > n.capacity+n.promised {
 		delete(n.computed, n.idle[0])
 		n.idle = n.idle[1:]
 	}
@@ -64,10 +70,11 @@ func (n *naive) depth(blocks []kv.Hash) (d Depth) {
 
 func TestIndexAgreesWithANaiveModel(t *testing.T) {
 	type flight struct {
-		cache  int
-		model  *naive
-		blocks []kv.Hash
-		pin    Pin
+		cache    int
+		model    *naive
+		blocks   []kv.Hash
+		pin      Pin
+		promised int
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		x := New()
@@ -83,7 +90,8 @@ func TestIndexAgreesWithANaiveModel(t *testing.T) {
 		release := func(i int, computed bool) {
 			f := flights[i]
 			flights = slices.Delete(flights, i, i+1)
-			caches[f.cache].Release(f.pin, computed)
+			caches[f.cache].Release(&f.pin, computed)
+			f.model.promised -= f.promised
 			f.model.release(f.blocks, computed)
 		}
 		t.Repeat(map[string]func(*rapid.T){
@@ -91,8 +99,7 @@ func TestIndexAgreesWithANaiveModel(t *testing.T) {
 				tokens := rapid.SliceOfN(rapid.SampledFrom([]uint32{0, 0, 0, 1}), 0, 14).Draw(t, "prompt")
 				blocks := kv.AppendBlocks(nil, kv.Hash{}, tokens, 1)
 				c := anyCache.Draw(t, "cache")
-				flights = append(flights, flight{c, models[c], blocks, caches[c].Record(blocks, blockTokens, uint64(len(seen)))})
-				models[c].record(blocks)
+				flights = append(flights, flight{c, models[c], blocks, caches[c].Record(blocks, blockTokens, uint64(len(seen))), models[c].record(blocks)})
 				seen = append(seen, blocks)
 			},
 			"release": func(t *rapid.T) {
@@ -100,6 +107,15 @@ func TestIndexAgreesWithANaiveModel(t *testing.T) {
 					t.Skip()
 				}
 				release(rapid.IntRange(0, len(flights)-1).Draw(t, "flight"), rapid.IntRange(0, 3).Draw(t, "fate") > 0)
+			},
+			"make room": func(t *rapid.T) {
+				if len(flights) == 0 {
+					t.Skip()
+				}
+				f := &flights[rapid.IntRange(0, len(flights)-1).Draw(t, "flight")]
+				caches[f.cache].MakeRoom(&f.pin)
+				f.model.promised, f.promised = f.model.promised-f.promised, 0
+				f.model.trim()
 			},
 			"resize or clear": func(t *rapid.T) {
 				c := anyCache.Draw(t, "cache")

@@ -53,8 +53,7 @@ type Candidate struct {
 
 	Match         kv.Match
 	Prefill, Load time.Duration // the price of this request here
-	Pace          float64       // the real time that it has been seen to take for a priced second
-	Measured      bool          // Pace rests on recent first tokens
+	Pace          float64       // the real time that it has been seen to take for a priced second; 0 if unknown
 	CacheTokens   int           // its capacity
 
 	InFlight int
@@ -110,7 +109,11 @@ type Choice struct {
 	Winner   int // among the candidates
 	Steer    Steer
 	KVWaived bool // every candidate was under KV pressure, so none was set aside for it
-	Patient  bool // the request should wait in the router while its target is shut
+
+	// A Patient request waits in the router while its target is shut. Those that arrive up to Yield later, and yield
+	// less themselves, go first.
+	Patient bool
+	Yield   time.Duration
 }
 
 // Settings holds the knobs of all policies; each reads its own.
@@ -131,7 +134,7 @@ type Settings struct {
 func New(name string, s Settings) (Policy, error) {
 	switch name {
 	case FleetCost:
-		return fleetCost{cost: s.Cost}, nil
+		return fleetCost{}, nil
 	case CostModel:
 		return newCostModel(s), nil
 	case KVAware:

@@ -100,10 +100,10 @@ func newRun(c Config, requests []workload.Request) (*run, error) {
 	if c.Hop == 0 {
 		c.Hop = defaultHop
 	}
-	defaults := config.Default()
+	defaults := GatewayConfig(c.Policy, c.Engines[0].Latency)
 	settings := defaults.RouterConfig()
 	settings.Seed = c.Seed
-	pool, err := router.NewPool(c.Policy, defaults.Routing.PolicySettings(costModel(defaults, c)))
+	pool, err := router.NewPool(c.Policy, defaults.Routing.PolicySettings(&defaults.Routing.CostModel))
 	if err != nil {
 		return nil, err
 	}
@@ -131,15 +131,17 @@ func newRun(c Config, requests []workload.Request) (*run, error) {
 	return r, nil
 }
 
-// costModel is what the router is told of the engines' speed. The default policy runs uncalibrated, as it does for a
-// user who gives only URLs. The others do not learn, so in fairness they are told the first engine's true speed.
-func costModel(defaults *config.Config, c Config) *config.CostModel {
-	m := defaults.Routing.CostModel
-	if l := c.Engines[0].Latency; c.Policy != policy.FleetCost {
-		m.PrefillTokenSecs, m.PrefillPairSecs = l.PrefillToken.Seconds(), l.PrefillPairNanos/1e9
-		m.PrefillFixedSecs, m.DecodeInterferenceSecs = l.PrefillFixed.Seconds(), l.DecodeSeq.Seconds()
+// GatewayConfig is the config that a policy is measured with: the defaults. The default policy runs uncalibrated, as it
+// does for a user who gives only URLs. The others do not learn, so in fairness they are told an engine's true speed.
+func GatewayConfig(policyName string, l engine.Latency) *config.Config {
+	c := config.Default()
+	if c.Routing.DefaultPolicy = policyName; policyName != policy.FleetCost {
+		c.Routing.CostModel = config.CostModel{
+			PrefillTokenSecs: l.PrefillToken.Seconds(), PrefillPairSecs: l.PrefillPairNanos / 1e9,
+			PrefillFixedSecs: l.PrefillFixed.Seconds(), DecodeInterferenceSecs: l.DecodeSeq.Seconds(),
+		}
 	}
-	return &m
+	return c
 }
 
 func (r *run) handle(e event) {

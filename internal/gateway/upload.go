@@ -1,0 +1,44 @@
+package gateway
+
+import (
+	"io"
+	"net/http"
+	"time"
+)
+
+// Limits on reading the rest of a body that was refused.
+const (
+	maxDiscardBytes = 1 << 30
+	maxDiscardTime  = 10 * time.Second
+)
+
+// BoundUploads gives every request body timeout to arrive, and sees out the bodies that next leaves unread. Many
+// clients read no answer until they have sent everything, and would report a broken connection in place of a refusal.
+func BoundUploads(next http.Handler, timeout time.Duration) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength == 0 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		// These calls fail only on a connection that is already lost. net/http lifts the deadline at the body's end.
+		control, deadline := http.NewResponseController(w), time.Now().Add(timeout)
+		_ = control.SetReadDeadline(deadline)
+		if next.ServeHTTP(w, r); w.Header()[headerReplica] != nil {
+			return // an engine answered, so the body was read
+		}
+		if time.Until(deadline) > maxDiscardTime {
+			_ = control.SetReadDeadline(time.Now().Add(maxDiscardTime))
+		}
+		if r.Header.Get("Expect") != "" {
+			return // reading would invite the upload
+		}
+		// An HTTP/2 client that sees the answer stops sending without ending its body, so it gets it afterwards.
+		if r.ProtoMajor == 1 {
+			_ = control.EnableFullDuplex()
+			_ = control.Flush()
+		}
+		if _, err := io.CopyN(io.Discard, r.Body, maxDiscardBytes); err != io.EOF && r.ProtoMajor == 1 {
+			panic(http.ErrAbortHandler) // what is left of the body must not be read as a request
+		}
+	})
+}
