@@ -1,6 +1,8 @@
 package router_test
 
 import (
+	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
@@ -72,6 +75,63 @@ func BenchmarkDecision(b *testing.B) {
 				blocks += replica.Targets[0].Cache.HeldTokens() / 16
 			}
 			b.ReportMetric(float64(blocks), "blocks")
+		})
+	}
+}
+
+// BenchmarkQueueEvent times every call to a router of 64 replicas while 1,000 requests wait in it: arrivals, first
+// tokens, completions and ticks. The same events with 10 waiting are the baseline.
+func BenchmarkQueueEvent(b *testing.B) {
+	for _, waiting := range []int{10, 1000} {
+		b.Run(fmt.Sprint("waiting=", waiting), func(b *testing.B) {
+			bed, random := newBed(b, policy.FleetCost, 64, nil), rand.New(rand.NewPCG(1, 2))
+			for i := range bed.replicas {
+				bed.teach(i)
+			}
+			// Each replica works through its leases in order, at their price.
+			type job struct {
+				lease *router.Lease
+				end   time.Duration
+			}
+			var jobs []job
+			var took []time.Duration
+			busyUntil, queued := map[*fleet.Replica]time.Duration{}, 0
+			start := func(lease *router.Lease) {
+				end := max(busyUntil[lease.Replica], bed.now) + 5*time.Millisecond + time.Duration(8000-lease.CachedTokens)*110*time.Microsecond
+				busyUntil[lease.Replica] = end
+				at, _ := slices.BinarySearchFunc(jobs, end, func(j job, end time.Duration) int { return cmp.Compare(j.end, end) })
+				jobs = slices.Insert(jobs, at, job{lease, end})
+			}
+			timed := func(event func()) {
+				begin := time.Now()
+				event()
+				took = append(took, time.Since(begin))
+				for _, ticket := range bed.Ready() {
+					queued--
+					start(ticket.Lease)
+				}
+			}
+			for b.Loop() {
+				switch deadline, _ := bed.Deadline(); {
+				case queued < waiting:
+					req := bed.request(random.Uint64N(4000), 7700, 300)
+					var lease *router.Lease
+					if timed(func() { lease, _, _ = bed.Route(bed.now, req) }); lease != nil {
+						start(lease)
+					} else {
+						queued++
+					}
+				case deadline < jobs[0].end:
+					bed.now = max(bed.now, deadline)
+					timed(func() { bed.Tick(bed.now) })
+				default:
+					lease := jobs[0].lease
+					bed.now, jobs = jobs[0].end, jobs[1:]
+					timed(func() { bed.FirstToken(bed.now, lease) })
+					timed(func() { bed.Done(bed.now, lease, router.Succeeded) })
+				}
+			}
+			reportQuantiles(b, took)
 		})
 	}
 }

@@ -53,3 +53,26 @@ func TestAMissingTokenizerIsNamedOnceAndTheModelStillServed(t *testing.T) {
 		t.Errorf("%+v", r)
 	}
 }
+
+func TestTheNamesOfOneModelShareItsCacheAndAnAdapterDoesNot(t *testing.T) {
+	engine := newMock(t, echo)
+	engine.models.Store(`{"id":"a","root":"weights"},{"id":"b","root":"weights"}`)
+	g := start(t, quickProbes, engine.URL)
+	long := func(model string) string { return chatOf(`"model":"`+model+`",`, message("user", words(1, 100))) }
+	if r := g.chat(long("")); !strings.Contains(r.body, `"model":"a"`) || g.explain(long("b")).Replicas[0].CachedTokens == 0 {
+		t.Errorf("%+v", r)
+	}
+	engine.models.Store(`{"id":"a","root":"weights"},{"id":"lora","root":"weights","parent":"a"}`)
+	eventually(t, "the adapter is listed", func() bool { return strings.Contains(g.get("/v1/models").body, "lora") })
+	if g.explain(long("a")).Replicas[0].CachedTokens == 0 || g.explain(long("lora")).Replicas[0].CachedTokens != 0 {
+		t.Error("the base model should keep its cache, and the adapter start cold")
+	}
+}
+
+func TestAPromptOverTheContextIsForwardedAndNotBooked(t *testing.T) {
+	g := start(t, withSimTokenizer, newMock(t, echo).URL)
+	long := chatOf("", message("user", words(1, 5000)))
+	if r := g.chat(long); r.status != http.StatusOK || g.explain(chatOf("", message("user", words(1, 500)))).Replicas[0].CachedTokens != 0 {
+		t.Errorf("%d %v", r.status, r.header)
+	}
+}

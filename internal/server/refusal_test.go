@@ -56,7 +56,9 @@ func (g *gateway) raw(request string) response {
 		return response{err: err}
 	}
 	defer conn.Close()
-	fmt.Fprint(conn, "POST "+chatPath+" HTTP/1.1\r\nHost: x\r\n"+request)
+	if _, err := fmt.Fprint(conn, "POST "+chatPath+" HTTP/1.1\r\nHost: x\r\n"+request); err != nil {
+		return response{err: err}
+	}
 	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil {
 		return response{err: err}
@@ -108,4 +110,26 @@ func TestAFullFleetIsA503(t *testing.T) {
 	}
 	defer resp.Body.Close()
 	refused(t, g.chat(hello), 503, "max_concurrency")
+}
+
+func TestARefusalReachesAClientThatSendsEverythingFirst(t *testing.T) {
+	g := start(t, func(c *config.Config) { c.Server.MaxBodyBytes = 100 }, newMock(t, echo).URL)
+	const size = 32 << 20
+	refused(t, g.raw(fmt.Sprintf("Content-Length: %d\r\n\r\n%s", size, strings.Repeat(" ", size))), 413, "max_body_bytes")
+	refused(t, g.raw(fmt.Sprintf("Content-Length: %d\r\n\r\n", size)), 413, "max_body_bytes")
+}
+
+func TestAStalledBodyHoldsNoConnectionOnAnyRoute(t *testing.T) {
+	g := start(t, func(c *config.Config) { c.Server.RequestTimeout = 50 * time.Millisecond }, newMock(t, echo).URL)
+	for _, url := range []string{g.url, g.admin} {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprint(conn, "POST /nowhere HTTP/1.1\r\nHost: x\r\nContent-Length: 100\r\n\r\n{")
+		if all, err := io.ReadAll(conn); err != nil || !strings.HasPrefix(string(all), "HTTP/1.1 404") {
+			t.Errorf("%q, %v", all, err)
+		}
+		conn.Close()
+	}
 }

@@ -227,3 +227,32 @@ func TestShutdownLetsStreamsFinish(t *testing.T) {
 	}
 	<-g.stopped
 }
+
+func TestARequestStaysOnAnEngineThatFailsItsProbesAndStillMakesTokens(t *testing.T) {
+	arrived, finish := make(chan struct{}), make(chan struct{})
+	engine := newMock(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Patient") != "" {
+			close(arrived)
+			<-finish
+			return
+		}
+		for tick := time.Tick(time.Millisecond); r.Context().Err() == nil; <-tick {
+			good(w, r)
+		}
+	})
+	g := start(t, func(c *config.Config) { c.Health.Interval, c.Health.UnhealthyThreshold = 10*time.Millisecond, 30 }, engine.URL)
+	flowing, err := g.open(t.Context(), http.MethodPost, g.url+chatPath, stream)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer flowing.Body.Close()
+	go func() { _, _ = io.Copy(io.Discard, flowing.Body) }()
+	patient := make(chan response)
+	go func() { patient <- g.chat(hello, "X-Patient", "1") }()
+	<-arrived
+	engine.health.Store(answer(503, ""))
+	eventually(t, "the engine leaves rotation", func() bool { return strings.Contains(g.log.String(), "replica is down") })
+	if close(finish); (<-patient).status != http.StatusOK {
+		t.Error("the request was given up on")
+	}
+}

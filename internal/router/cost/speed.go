@@ -23,7 +23,7 @@ const (
 type Speed struct {
 	samples int
 
-	busySecs, pricedSecs float64 // decaying sums
+	busySecs, pricedSecs, tokens float64 // decaying sums
 
 	// A decaying least-squares fit of time to first token on a request's own price and on the price of the work that
 	// was ahead of it. spread holds the sums of products of deviations from the mean.
@@ -32,6 +32,7 @@ type Speed struct {
 	spread [3][3]float64
 
 	pace, delay float64
+	quickest    time.Duration
 }
 
 // The variables of the fit.
@@ -46,12 +47,16 @@ type Sample struct {
 	TTFT, Own, Ahead time.Duration
 	// Busy is the time since the target last finished a prefill or got work, and Cleared is what it finished in it.
 	Busy, Cleared time.Duration
+	Tokens        int // that it computed for this stream
 }
 
 // Observe learns from one first token.
 func (s *Speed) Observe(o Sample) {
-	s.samples++
+	if s.samples++; s.samples == 1 || o.TTFT < s.quickest {
+		s.quickest = o.TTFT
+	}
 	s.busySecs += o.Busy.Seconds() - s.busySecs/drainMemory
+	s.tokens += float64(o.Tokens) - s.tokens/drainMemory
 	s.pricedSecs += o.Cleared.Seconds() - s.pricedSecs/drainMemory
 
 	const keep = 1 - 1.0/fitMemory
@@ -107,3 +112,12 @@ func (s *Speed) Drain() float64 {
 // once, looks slow when fed one at a time, and feeding it less would confirm that for ever. So Delay is 0 until first
 // tokens have been seen to come later when more work was ahead of them, and it is never more than Drain.
 func (s *Speed) Delay() float64 { return s.delay }
+
+// Quickest is the shortest time to first token seen. The round trip to the engine is no longer than that.
+func (s *Speed) Quickest() time.Duration { return s.quickest }
+
+// TokensInTransit is the most prompt tokens that can be on the wire while the engine is kept busy: what it computes in
+// a round trip. It reports false until that has been measured.
+func (s *Speed) TokensInTransit() (tokens float64, measured bool) {
+	return s.quickest.Seconds() * s.tokens / max(s.busySecs, 1e-9), s.samples >= minSamples
+}

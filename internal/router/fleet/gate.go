@@ -24,10 +24,12 @@ const Never = time.Duration(math.MaxInt64)
 //
 // Only evidence shuts a target, never a default. For prefill that is a stream still waiting for its first token on a
 // target where queued work has been seen to cause delay. For memory it is the engine's own fresh report.
+// Both allow for a round trip, since work on its way there, and answers on their way back, keep no engine busy.
 func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
-	if load := t.Load(now); load != nil && t.capacityKnown && t.inFlight > 0 {
+	inTransit, measured := t.speed.TokensInTransit()
+	if load := t.Load(now); load != nil && measured && t.capacityKnown && t.inFlight > 0 {
 		capacity := float64(t.Cache.CapacityTokens())
-		need, room := float64(kvTokens), maxKVShare*capacity
+		need, room := float64(kvTokens), maxKVShare*capacity+inTransit
 		// A prompt that needs more than all the room gains nothing by waiting for it.
 		if need <= room && need+min(float64(t.Cache.PinnedTokens()), load.KVUsage*capacity) > room {
 			return t.loadExpires
@@ -35,10 +37,11 @@ func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
 	}
 	queued, _ := t.Queued(now)
 	p, delay := &t.prefills, t.speed.Delay()
-	if p.streams == 0 || cost.Scale(queued, delay) <= standingPrefill {
+	allowed := standingPrefill + t.speed.Quickest()
+	if p.streams == 0 || cost.Scale(queued, delay) <= allowed {
 		return now
 	}
-	excess := p.price - cost.Scale(standingPrefill, 1/delay)
+	excess := p.price - cost.Scale(allowed, 1/delay)
 	if excess > p.head.Price && p.head.Stream {
 		return Never
 	}

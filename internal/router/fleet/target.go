@@ -162,7 +162,7 @@ func (t *Target) FirstToken(now time.Duration, w *Work) {
 	if w.Stream {
 		busy := now - max(w.sent, t.prefills.since)
 		cleared := w.Price + t.finishUnseenBefore(now, w)
-		t.speed.Observe(cost.Sample{TTFT: now - w.sent, Own: w.Price, Ahead: w.ahead, Busy: busy, Cleared: cleared})
+		t.speed.Observe(cost.Sample{TTFT: now - w.sent, Own: w.Price, Ahead: w.ahead, Busy: busy, Cleared: cleared, Tokens: w.Tokens})
 		t.observedAt = now
 	}
 	w.answered = true
