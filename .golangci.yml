@@ -37,7 +37,7 @@ linters:
     #
     #   commands  cli, server, demo
     #   drivers   gateway, admin, feed, sim/simserver, sim/fleetsim, bench
-    #   services  dispatch, prompt, config, telemetry
+    #   services  catalog, dispatch, prompt, config, telemetry
     #   cores     router, sim/engine
     #   base      wire, kv
     #
@@ -56,9 +56,10 @@ linters:
         services:
           list-mode: lax
           files:
-            - "**/internal/{dispatch,prompt,config,telemetry}/**"
+            - "**/internal/{catalog,dispatch,prompt,config,telemetry}/**"
             - "!$test"
           allow:
+            - github.com/inferrail/inferrail/internal/catalog
             - github.com/inferrail/inferrail/internal/dispatch
             - github.com/inferrail/inferrail/internal/prompt
             - github.com/inferrail/inferrail/internal/config

@@ -1,7 +1,7 @@
 // Package config turns a YAML file and the command line's flags into validated values.
 //
 // It owns the keys, their defaults and the messages for mistakes in them. It reads files and opens no connection.
-// Of this module it may import only the names of the policies.
+// Of this module it may import only the router core, whose settings it fills in.
 package config
 
 import "time"

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"time"
@@ -37,7 +38,7 @@ func BoundUploads(next http.Handler, timeout time.Duration) http.Handler {
 			_ = control.EnableFullDuplex()
 			_ = control.Flush()
 		}
-		if _, err := io.CopyN(io.Discard, r.Body, maxDiscardBytes); err != io.EOF && r.ProtoMajor == 1 {
+		if _, err := io.CopyN(io.Discard, r.Body, maxDiscardBytes); !errors.Is(err, io.EOF) && r.ProtoMajor == 1 {
 			panic(http.ErrAbortHandler) // what is left of the body must not be read as a request
 		}
 	})

@@ -80,6 +80,10 @@ func hubCache() string {
 func snapshotDir(repo, revision string) string {
 	if revision == "" {
 		revision = "main"
+		// A download by commit leaves no branch, and an engine still names the model without it.
+		if only, _ := os.ReadDir(filepath.Join(repo, "snapshots")); len(only) == 1 {
+			return filepath.Join(repo, "snapshots", only[0].Name())
+		}
 	}
 	if commit, err := os.ReadFile(filepath.Join(repo, "refs", revision)); err == nil {
 		revision = filepath.Base(strings.TrimSpace(string(commit)))

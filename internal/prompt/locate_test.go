@@ -40,6 +40,13 @@ func TestLocateReadsTheHubCache(t *testing.T) {
 			t.Errorf("%s: %v, want %q", spec, err, want)
 		}
 	}
+	pinned := filepath.Join(home, "hub", "models--org--pinned", "snapshots", "ddd")
+	if err := os.CopyFS(pinned, fstest.MapFS{"tokenizer.json": {}}); err != nil {
+		t.Fatal(err)
+	}
+	if dir, err := Locate("org/pinned"); err != nil || dir != pinned {
+		t.Errorf("a sole snapshot without a branch: %q, %v", dir, err)
+	}
 	t.Setenv("HF_HUB_CACHE", t.TempDir())
 	if dir, err := Locate("org/name"); err == nil {
 		t.Errorf("HF_HUB_CACHE must win over HF_HOME, got %s", dir)

@@ -61,3 +61,14 @@ def test_a_fleet_that_is_down_says_when_to_come_back(launch):
     assert raised.value.request_id
     assert raised.value.body["message"]
     assert gateway.is_ok("/health")
+
+
+def test_an_oversized_body_is_a_413_even_for_a_client_that_sends_it_all_first(gateway):
+    async def ask():
+        async with gateway.async_client() as client:
+            await client.completions.create(model="any", prompt="x" * (65 << 20))
+
+    with pytest.raises(openai.APIStatusError, match="max_body_bytes") as raised:
+        asyncio.run(ask())
+
+    assert raised.value.status_code == 413

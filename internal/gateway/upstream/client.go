@@ -1,7 +1,7 @@
 // Package upstream sends requests to one engine. It imports nothing from this module.
 //
-// HTTP/1.1 is driven from the caller's goroutine on a pooled connection, at about half the CPU of http.Transport,
-// which hands every request to two more goroutines. HTTP/2 goes through http.Transport.
+// HTTP/1.1 is driven from the caller's goroutine on a pooled connection, where http.Transport would hand every
+// request to two more goroutines. HTTP/2 goes through http.Transport.
 package upstream
 
 import (
