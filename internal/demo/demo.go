@@ -52,11 +52,11 @@ OpenAI base URL: %[2]s/v1    model: sim
 
 Send a request:
 
-  curl -i %[2]s/v1/chat/completions -H 'content-type: application/json' -d '{"model":"sim","messages":[{"role":"user","content":"Hello"}]}'
+  curl -i %[2]s/v1/chat/completions -H 'content-type: application/json' -d '{"messages":[{"role":"user","content":"Tell me a story"}],"model":"sim"}'
 
 Ask where it would go, and why:
 
-  curl %[3]s/admin/explain/v1/chat/completions -d '{"model":"sim","messages":[{"role":"user","content":"Hello"}]}'
+  curl %[3]s/admin/explain/v1/chat/completions -d '{"messages":[{"role":"user","content":"Tell me a story"}],"model":"sim"}'
 
 Meanwhile %[4]g chats a second, each opening with one of 32 long system prompts, go to this fleet and to an equal one
 behind round robin. Both start cold. The figures are simulated, and cover the latest requests.

@@ -25,9 +25,12 @@ const (
 	// that falls behind by 1% to miss a limit of 2 s.
 	runSecs                  = 300
 	minRequests, maxRequests = 4000, 200_000
+	// The turns of a conversation fare alike, so it takes more of them to average out: a thousand conversations' worth.
+	minTurns = 16_000
 
-	// idleShare is the mean number of requests on a replica below which more replicas cannot help.
-	idleShare = 0.25
+	// More replicas cannot help a fleet that has under idleCrowd requests on each, nor one that has under lightCrowd and
+	// gained less than minGain of attainment from its last doubling.
+	idleCrowd, lightCrowd, minGain = 0.25, 2, 0.02
 
 	// searchSpan is how far a search for a rate goes from its first guess, either way.
 	searchSpan = 64
@@ -47,7 +50,7 @@ type Question struct {
 
 // Answer is the end of a search, and the run that it ended on.
 type Answer struct {
-	// Met is false if nothing that was tried sustains the traffic. Summary is then of the lightest load tried.
+	// Met is false if nothing that was tried sustains the traffic. Summary is then of the lowest rate or largest fleet tried.
 	Met       bool
 	Replicas  int
 	Rate      float64
@@ -93,17 +96,21 @@ func FewestReplicas(ctx context.Context, q Question, rate float64) (Answer, erro
 	if _, recorded, ok := q.Source.Recorded(); ok && rate == 0 {
 		rate = recorded
 	}
-	best, failing := Answer{}, 0
+	best, failing, attained := Answer{}, 0, math.Inf(-1)
 	guess := int(min(math.Ceil(rate/q.replicaRate()), MaxReplicas))
 	for replicas := guess; ; {
-		lavish := !best.Met && replicas >= min(4*guess, MaxReplicas)
+		lavish := !best.Met && replicas >= min(2*guess, MaxReplicas)
 		answer, err := q.try(ctx, replicas, rate, lavish)
+		crowd, gain := rate*answer.Summary.E2E.MeanSecs/float64(replicas), answer.Summary.Attainment-attained
+		if lavish {
+			attained = answer.Summary.Attainment
+		}
 		switch {
 		case err != nil:
 			return Answer{}, err
 		case answer.Met:
 			best = answer
-		case lavish && (replicas == MaxReplicas || rate*answer.Summary.E2E.MeanSecs < idleShare*float64(replicas)):
+		case lavish && (replicas == MaxReplicas || crowd < idleCrowd || (crowd < lightCrowd && gain < minGain)):
 			return answer, nil
 		default:
 			failing = replicas
@@ -145,6 +152,8 @@ func (q *Question) try(ctx context.Context, replicas int, rate float64, whole bo
 	count := int(min(max(rate*runSecs, minRequests), maxRequests))
 	if _, _, ok := q.Source.Recorded(); ok {
 		count = 0
+	} else if q.Source.Conversational() {
+		count = max(count, minTurns)
 	}
 	requests := q.Source.Generate(rate, count, q.Seed)
 	warmup := int(float64(len(requests)) * measure.DefaultWarmup)

@@ -50,7 +50,7 @@ func (r *Report) assumptions() []string {
 			cache, grouped(e.MaxModelLen), grouped(e.MaxNumBatchedTokens), counted(e.MaxNumSeqs, "sequence")),
 	}
 	return append(append(lines, p.Notes...),
-		"Fleet: equal replicas behind one gateway. None fails and none is spare, so add your own headroom.",
+		"Fleet: equal replicas behind one gateway, which has the model's tokenizer. None fails and none is spare, so add your own headroom.",
 		"Clients: they stream every answer, and send on schedule however slow the fleet is.",
 		fmt.Sprintf("Method: one seed (%d). The first %s of requests warm the caches and are not counted.", r.Seed, percent(measure.DefaultWarmup)),
 	)

@@ -142,7 +142,7 @@ func (p *page) sweep(cases []*Case) {
 		p.setups(searches)
 	}
 	if searches := pick(cases, sweep.ReplicasSearch, ""); len(searches) > 0 {
-		p.say("**The fewest replicas that sustain the rate on every seed.** %s \"No fleet\" means that even a mostly idle fleet missed the SLO.",
+		p.say("**The fewest replicas that sustain the rate on every seed.** %s \"No fleet\" means that adding replicas had stopped helping.",
 			source(mode))
 		p.table(1, policyTable(searches, (*Row).replicasText))
 		p.setups(searches)

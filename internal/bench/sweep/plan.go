@@ -122,7 +122,7 @@ func (pl *planner) expand(p *Point, run Run) {
 	case p.Search == CapacitySearch:
 		rates = []float64{0}
 	case len(rates) == 0:
-		_, recorded, _ := run.source.Recorded()
+		recorded := run.source.OpeningRate(run.Spec.Requests)
 		if !within(recorded, minRate, maxRate) {
 			pl.problems.add(p.Where("rates"), "is needed, since the trace's own is %s requests a second", plain(recorded))
 			return

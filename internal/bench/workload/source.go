@@ -149,8 +149,21 @@ func (s *Source) Recorded() (count int, rate float64, ok bool) {
 	if s.trace == nil {
 		return 0, 0, false
 	}
-	return len(s.trace.requests), s.trace.rate(), true
+	return len(s.trace.requests), s.trace.rate(len(s.trace.requests)), true
 }
+
+// OpeningRate is the mean rate of a trace's first count requests, or of all if count is 0 or more than it has. For any
+// other source it is 0.
+func (s *Source) OpeningRate(count int) float64 {
+	all, rate, _ := s.Recorded()
+	if count <= 0 || count >= all {
+		return rate
+	}
+	return s.trace.rate(count)
+}
+
+// Conversational reports whether a synthetic workload's requests are turns of conversations.
+func (s *Source) Conversational() bool { return s.trace == nil && s.shape.dialogue != nil }
 
 // String is the workload's name or the file's, with any arrivals that are not its own.
 func (s *Source) String() string { return s.name }

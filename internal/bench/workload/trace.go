@@ -15,8 +15,8 @@ type trace struct {
 	sessions [][]int   // for each, the rising indexes of its requests
 }
 
-func (t *trace) rate() float64 {
-	return float64(len(t.requests)) / max(t.requests[len(t.requests)-1].At, maxJitter).Seconds()
+func (t *trace) rate(count int) float64 {
+	return float64(count) / max(t.requests[count-1].At, maxJitter).Seconds()
 }
 
 func (t *trace) replay(rate float64, count int, seed uint64) []Request {

@@ -213,3 +213,23 @@ func FuzzTrace(f *testing.F) {
 		}
 	})
 }
+
+func TestTheOpeningOfATraceHasItsOwnRate(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "t.jsonl")
+	lines := ""
+	for _, ms := range []string{"0", "10000", "11000", "12000"} {
+		lines += `{"timestamp":` + ms + `,"input_length":5,"output_length":5,"hash_ids":[1]}` + "\n"
+	}
+	if err := os.WriteFile(path, []byte(lines), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	source, err := Load(Spec{Trace: path})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for count, want := range map[int]float64{2: 2.0 / 10, 0: 4.0 / 12, 9: 4.0 / 12} {
+		if got := source.OpeningRate(count); got != want {
+			t.Errorf("the first %d: %v a second, want %v", count, got, want)
+		}
+	}
+}

@@ -25,7 +25,7 @@ func DefaultLatency() Latency {
 	}
 }
 
-// Prefill returns P(u, c) = a*u + b*u*(c + u/2) + d, the time to compute u tokens that follow c cached ones.
+// Prefill is the time to compute u tokens that follow c cached ones: a*u + b*u*(c + u/2) + d.
 // Computing nothing is free.
 func (l Latency) Prefill(uncached, cached int) time.Duration {
 	if uncached == 0 {
