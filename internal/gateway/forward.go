@@ -43,9 +43,11 @@ func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind
 	if r.URL.RawQuery != "" {
 		x.out.Path += "?" + r.URL.RawQuery
 	}
-	ctx, cancel := context.WithCancelCause(r.Context())
-	defer cancel(nil)
+	ctx := r.Context()
 	if call.Request.Stream {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
 		x.deadline = time.AfterFunc(g.config.Server.RequestTimeout-time.Since(arrived), func() { cancel(errNoFirstEvent) })
 		defer x.deadline.Stop()
 	}

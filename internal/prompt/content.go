@@ -84,9 +84,9 @@ func partContent(part jsonview.Value) (value jsonview.Value, media bool) {
 	return part, true
 }
 
-// chunk makes content keys, and estimates the prompt's length.
-func (k *Keys) chunk(root kv.Hash, req *openai.Request, bytesPerToken float64) {
-	text, hasMedia := k.text[:0], false
+// chunk makes content keys, and estimates the prompt's length. It works in text, which it returns for reuse.
+func (k *Keys) chunk(text []byte, root kv.Hash, req *openai.Request, bytesPerToken float64) []byte {
+	hasMedia := false
 	for p := range pieces(req) {
 		if len(text) >= maxContentBytes {
 			break
@@ -105,7 +105,7 @@ func (k *Keys) chunk(root kv.Hash, req *openai.Request, bytesPerToken float64) {
 			text = append(text, p.value.Raw()...)
 		}
 	}
-	k.text, text = text, text[:min(len(text), maxContentBytes)]
+	text = text[:min(len(text), maxContentBytes)]
 
 	k.BlockTokens = int(math.Round(chunkBytes / bytesPerToken))
 	k.Tokens = max(1, len(text)*k.BlockTokens/chunkBytes)
@@ -113,10 +113,11 @@ func (k *Keys) chunk(root kv.Hash, req *openai.Request, bytesPerToken float64) {
 		k.TextBytes = 0
 	}
 	k.Blocks = k.Blocks[:0]
-	for h := root; len(text) >= chunkBytes; text = text[chunkBytes:] {
-		h = h.Next(text[:chunkBytes])
+	for h, rest := root, text; len(rest) >= chunkBytes; rest = rest[chunkBytes:] {
+		h = h.Next(rest[:chunkBytes])
 		k.Blocks = append(k.Blocks, h)
 	}
+	return text
 }
 
 // outline chains the content as it was written, which one client does the same way in every turn.

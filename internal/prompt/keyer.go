@@ -39,37 +39,47 @@ func NewKeyer(model, adapter string, encoder *Encoder, workers *Workers) *Keyer 
 	return &Keyer{model: model, adapter: adapter, encoder: encoder, workers: workers}
 }
 
-// Keys is one request's prompt, and the memory that it was worked out in.
+// Keys is one request's prompt.
 type Keys struct {
 	kv.Prompt
 	// Untokenized says why the prompt is not Exact.
 	Untokenized error
 	// TextBytes is the size that Tokens was estimated from, if the engine's own count is worth passing to Learn.
 	TextBytes int
+}
 
+// workspace is needed only while keys are made. Apart from them, one serves request after request and stays in the
+// CPU's cache.
+type workspace struct {
 	tokens []uint32
 	text   []byte
 }
 
-var keysPool = sync.Pool{New: func() any { return new(Keys) }}
+var (
+	keysPool   = sync.Pool{New: func() any { return new(Keys) }}
+	workspaces = sync.Pool{New: func() any { return new(workspace) }}
+)
 
 // Release gives the keys' memory back. Nothing may use them afterwards.
 func (k *Keys) Release() {
-	if 4*cap(k.tokens)+cap(k.text) <= maxPooledBytes {
+	if 16*cap(k.Blocks) <= maxPooledBytes {
 		keysPool.Put(k)
 	}
 }
 
 // Key returns a request's keys. It cannot fail: whatever keeps it from the tokens leads to content keys.
 func (k *Keyer) Key(ctx context.Context, req *openai.Request, blockSize int) *Keys {
-	keys := keysPool.Get().(*Keys)
+	keys, w := keysPool.Get().(*Keys), workspaces.Get().(*workspace)
 	root := kv.Root(k.model, k.adapter, req.Root.Get("cache_salt").Text())
-	keys.tokens, keys.Untokenized = k.tokenize(ctx, keys.tokens[:0], req)
+	w.tokens, keys.Untokenized = k.tokenize(ctx, w.tokens[:0], req)
 	if keys.Exact = keys.Untokenized == nil; keys.Exact {
-		keys.Tokens, keys.BlockTokens, keys.TextBytes = len(keys.tokens), blockSize, 0
-		keys.Blocks = kv.AppendBlocks(keys.Blocks[:0], root, keys.tokens, blockSize)
+		keys.Tokens, keys.BlockTokens, keys.TextBytes = len(w.tokens), blockSize, 0
+		keys.Blocks = kv.AppendBlocks(keys.Blocks[:0], root, w.tokens, blockSize)
 	} else {
-		keys.chunk(root, req, k.density.bytesPerToken())
+		w.text = keys.chunk(w.text[:0], root, req, k.density.bytesPerToken())
+	}
+	if 4*cap(w.tokens)+cap(w.text) <= maxPooledBytes {
+		workspaces.Put(w)
 	}
 	keys.Outline = kv.Outline{Own: keys.Outline.Own[:0], Other: keys.Outline.Other[:0], Ends: keys.Outline.Ends[:0]}
 	if k.encoder != nil { // otherwise there is one kind of key, and nothing to bridge

@@ -26,6 +26,7 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	for _, t := range pool.targets {
 		t.Drain(now) // before the lookup, since it may evict
 	}
+	r.quote.match[kv.GPU] = -1
 	var trunk kv.Trunk
 	r.blocks, trunk = r.index.Lookup(r.blocks, req.Prompt.Blocks)
 	r.links, _ = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)
@@ -67,29 +68,40 @@ func (r *Router) offer(now time.Duration, req *Request, want fleet.State, skip [
 	return full
 }
 
-// describe fills in a target as it stands for the request that was last looked up.
+// describe fills in a target as it stands for the request that was last looked up. It runs for every target of every
+// decision, so it writes each field once and copies no struct.
 func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, t *target, withWaiters bool) {
 	slot, prompt := t.Cache.Slot(), req.Prompt
-	*c = policy.Candidate{Key: t.Key, Slot: slot, InFlight: t.InFlight(), Backlog: t.Backlog(now), CacheTokens: t.Cache.CapacityTokens()}
-	c.Pace = t.Pace(now)
+	c.Key, c.Slot, c.CacheTokens, c.Pace = t.Key, slot, t.Cache.CapacityTokens(), t.Pace(now)
+	c.Guard, c.Estimate, c.Score = "", policy.Estimate{}, 0
 
 	matched := int(r.blocks[slot].Held) * prompt.BlockTokens
 	if links := r.links[slot].Held; links > 0 {
 		matched = max(matched, prompt.Outline.Ends[links-1])
 	}
 	c.Match[kv.GPU] = t.Reusable(matched, prompt.Tokens)
-	c.Prefill, c.Load = req.Pool.cost.Price(prompt.Tokens, c.Match)
-
+	if q := &r.quote; q.match[kv.GPU] != c.Match[kv.GPU] {
+		q.match[kv.GPU] = c.Match[kv.GPU]
+		q.prefill, q.load = req.Pool.cost.Price(prompt.Tokens, q.match)
+	}
+	c.Prefill, c.Load = r.quote.prefill, r.quote.load
 	c.PinnedTokens, c.UnpinnedTokens = t.Cache.PinnedTokens(), prompt.Tokens-int(r.blocks[slot].Pinned)*prompt.BlockTokens
 
+	c.InFlight, c.Backlog = t.InFlight(), t.Backlog(now)
 	c.Queued, c.Prefilling = t.Queued(now)
-	c.QueuedTokens = t.QueuedTokens()
-	c.Running = c.InFlight - c.Prefilling
+	c.QueuedTokens, c.Running, c.Waiting = t.QueuedTokens(), c.InFlight-c.Prefilling, 0
 	if withWaiters {
 		c.Waiting = len(t.waiters)
 		c.Queued, c.Prefilling = c.Queued+t.waitingPrice, c.Prefilling+c.Waiting
 	}
+	c.EngineWaiting, c.KVUsage = 0, 0
 	if load := t.Load(now); load != nil {
 		c.Running, c.EngineWaiting, c.KVUsage = max(c.Running, load.Running), load.Waiting, load.KVUsage
 	}
+}
+
+// quote is the last price worked out in a decision. Most targets hold as much of a prompt as the one before.
+type quote struct {
+	match         kv.Match
+	prefill, load time.Duration
 }

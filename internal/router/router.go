@@ -50,6 +50,7 @@ type Router struct {
 	candidates    []policy.Candidate
 	blocks, links []index.Depth
 	view          policy.Request
+	quote         quote
 }
 
 // target adds the requests that wait for it to a target of the fleet.

@@ -57,5 +57,8 @@ func duration(secs float64) time.Duration {
 
 // Scale multiplies a duration, up to a limit that leaves room for sums.
 func Scale(d time.Duration, factor float64) time.Duration {
-	return time.Duration(min(float64(d)*factor, 1<<60))
+	if scaled := float64(d) * factor; scaled < 1<<60 {
+		return time.Duration(scaled)
+	}
+	return 1 << 60
 }

@@ -31,8 +31,8 @@ type Speed struct {
 	mean   [3]float64
 	spread [3][3]float64
 
-	pace, delay float64
-	quickest    time.Duration
+	pace, drain, delay float64
+	quickest           time.Duration
 }
 
 // The variables of the fit.
@@ -74,6 +74,9 @@ func (s *Speed) Observe(o Sample) {
 	if s.samples < minSamples {
 		return
 	}
+	if s.pricedSecs > 0 {
+		s.drain = min(max(s.busySecs/s.pricedSecs, minPace), 1/minPace)
+	}
 	slope, doubt := s.fit(ahead, own)
 	s.delay = max(0, min(s.Drain(), slope-delayErrors*doubt))
 	if s.pace, doubt = s.fit(own, ahead); doubt > maxPaceError*s.pace || s.pace < minPace {
@@ -100,10 +103,10 @@ func (s *Speed) Pace() float64 { return s.pace }
 // Drain is the real time in which the target gets through a priced second of its queue, all delays included. It is 1
 // until it has been measured.
 func (s *Speed) Drain() float64 {
-	if s.samples < minSamples || s.pricedSecs == 0 {
+	if s.drain == 0 {
 		return 1
 	}
-	return min(max(s.busySecs/s.pricedSecs, minPace), 1/minPace)
+	return s.drain
 }
 
 // Delay is the real time that a priced second of queued work has been shown to cost the requests behind it.

@@ -98,6 +98,9 @@ func (t *Target) Reusable(matched, promptTokens int) int {
 		return 0
 	}
 	matched = min(matched, max(promptTokens-1, 0))
+	if size := t.BlockSize; size&(size-1) == 0 {
+		return matched &^ (size - 1) // spares a division for each target of each decision
+	}
 	return matched - matched%t.BlockSize
 }
 

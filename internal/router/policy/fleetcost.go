@@ -55,9 +55,12 @@ func (fleetCost) Pick(req *Request, candidates []Candidate) Choice {
 // FleetScore is fleet_cost's price, in nanoseconds, for adding work to a candidate: the work, times the square of the
 // crowd that it would hold up. It is a square because each of them is the nearer to its limit, the more there are.
 func FleetScore(e Estimate, c *Candidate) int64 {
-	work := max(e.Queue-freeWait, 0).Seconds() + missWeight*(e.Prefill+e.Tier).Seconds()
-	crowd := float64(idleCrowd+c.InFlight+c.Waiting+stallWeight*c.Prefilling) / idleCrowd
-	return int64(min(work*crowd*crowd*1e9, 1<<62))
+	work := float64(max(e.Queue-freeWait, 0)) + missWeight*float64(e.Prefill+e.Tier)
+	crowd := float64(idleCrowd + c.InFlight + c.Waiting + stallWeight*c.Prefilling)
+	if score := work * crowd * crowd * (1.0 / idleCrowd / idleCrowd); score < 1<<62 {
+		return int64(score)
+	}
+	return 1 << 62
 }
 
 // meanPace is the pace of the pool, which stands in for that of a target with none of its own.
