@@ -5,6 +5,7 @@ FUZZTIME ?= 5s
 PYTHON_DIRS := tests internal
 # The corpus is not part of the repository; docs/testing.md says what it holds.
 CORPUS   := $(or $(INFERRAIL_CORPUS),../shared/corpus)
+TRACES   ?= ../shared/traces
 TOKENIZER ?= $(CORPUS)/tokenizers/qwen3
 
 GOLANGCI_VERSION := v2.15.0
@@ -15,7 +16,7 @@ VENV             := .cache/venv
 VLLM_VENV        := .cache/vllm
 
 .DEFAULT_GOAL := build
-.PHONY: build test race lint test-sdk test-corpus test-engines fuzz bench lock help
+.PHONY: build test race lint test-sdk test-corpus test-engines fuzz bench report lock help
 
 build: ## Build bin/inferrail
 	CGO_ENABLED=0 go build -o bin/inferrail ./cmd/inferrail
@@ -55,6 +56,11 @@ fuzz: ## Run every fuzz target for FUZZTIME
 bench: ## Measure the router, and the gateway's CPU beside nginx's (needs nginx, and a model directory in TOKENIZER)
 	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
 	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
+
+report: build ## Run every sweep that results/ lacks, and rebuild bench/report (needs the traces in TRACES)
+	set -e; for sweep in bench/sweeps/*.toml; do bin/inferrail bench sweep $$sweep --traces "$(TRACES)"; done
+	bin/inferrail bench sweep bench/sweeps/sockets.toml --live --jobs 6 --out results/sockets_live
+	bin/inferrail bench report results --out bench/report
 
 LOCK := $(UV) pip compile --quiet --no-annotate --python-version 3.11 --custom-compile-command 'make lock'
 

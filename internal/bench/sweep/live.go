@@ -9,12 +9,12 @@ import (
 
 // A Fleet starts cold engines and a gateway with the policy, calls use once they serve, and stops them when it returns.
 // The engines must report cached tokens in their usage, and tokenize as builtin:sim does.
-type Fleet func(ctx context.Context, policy string, engines []engine.Config, use func(gatewayURL string) error) error
+type Fleet func(ctx context.Context, policy string, seed uint64, engines []engine.Config, use func(gatewayURL string) error) error
 
 // Measure does a run at a fixed rate over sockets.
 func (f Fleet) Measure(ctx context.Context, run *Run) (Outcome, error) {
 	var result *loadgen.Result
-	err := f(ctx, run.Spec.Policy, run.engines(), func(gatewayURL string) (err error) {
+	err := f(ctx, run.Spec.Policy, run.Spec.Seed, run.engines(), func(gatewayURL string) (err error) {
 		result, err = loadgen.Run(ctx, run.requests(), loadgen.Options{
 			BaseURL: gatewayURL, WaitForAnswers: run.Spec.WaitForAnswers, Warmup: run.Spec.Warmup, SLO: run.slo,
 		})
