@@ -15,14 +15,18 @@ import (
 
 // Index is the tree. It is not safe for concurrent use.
 type Index struct {
-	runs   map[kv.Hash]*run // by first hash
+	runs   map[uint64]*run // by first hash
 	caches int
+	spares spares
 }
 
 // run is a stretch of blocks with no fork in it. It lives while some cache holds a part of it. A cache that holds any
 // of a run holds all of its ancestors.
 type run struct {
-	hashes      []kv.Hash
+	// Half of each hash is kept, which halves the index and what a booking writes. Among a million blocks, one lookup
+	// in ten trillion meets a false match, and that costs one wrong prediction.
+	hashes      []uint64
+	memory      []uint64 // from spares; hashes is its end
 	blockTokens int
 	parent      *run
 	holders     []holder
@@ -39,7 +43,7 @@ type holder struct {
 
 // New returns an empty index.
 func New() *Index {
-	return &Index{runs: map[kv.Hash]*run{}}
+	return &Index{runs: map[uint64]*run{}, spares: spares{bySize: map[int][][]uint64{}}}
 }
 
 // Depth is how many leading blocks of a prompt a cache holds, and how many of those a request in flight uses.
@@ -53,7 +57,7 @@ func (x *Index) Lookup(dst []Depth, blocks []kv.Hash) ([]Depth, kv.Trunk) {
 	var last *run
 	depth := 0
 	for depth < len(blocks) {
-		r := x.runs[blocks[depth]]
+		r := x.runs[blocks[depth].Lo]
 		if r == nil {
 			break
 		}
@@ -78,19 +82,22 @@ func (x *Index) Lookup(dst []Depth, blocks []kv.Hash) ([]Depth, kv.Trunk) {
 // shared counts the leading blocks that the run has in common with blocks.
 func (r *run) shared(blocks []kv.Hash) int {
 	n := min(len(r.hashes), len(blocks))
-	if r.hashes[n-1] == blocks[n-1] {
+	if r.hashes[n-1] == blocks[n-1].Lo {
 		return n
 	}
-	return sort.Search(n-1, func(i int) bool { return r.hashes[i] != blocks[i] })
+	return sort.Search(n-1, func(i int) bool { return r.hashes[i] != blocks[i].Lo })
 }
 
 // insert makes blocks a path of whole runs. It returns the last of them, and how many blocks are new to the tree.
 func (x *Index) insert(blocks []kv.Hash, blockTokens int) (last *run, added int) {
 	for len(blocks) > 0 {
-		r := x.runs[blocks[0]]
+		r := x.runs[blocks[0].Lo]
 		if r == nil {
-			r = &run{hashes: slices.Clone(blocks), blockTokens: blockTokens, parent: last}
-			x.runs[blocks[0]], added = r, len(blocks)
+			r = x.newRun(len(blocks), blockTokens, last)
+			for i, h := range blocks {
+				r.hashes[i] = h.Lo
+			}
+			x.runs[blocks[0].Lo], added = r, len(blocks)
 			if last != nil {
 				last.use.branches++
 			}
@@ -102,11 +109,18 @@ func (x *Index) insert(blocks []kv.Hash, blockTokens int) (last *run, added int)
 	return last, added
 }
 
+func (x *Index) newRun(blocks, blockTokens int, parent *run) *run {
+	memory := x.spares.take(blocks)
+	return &run{hashes: memory, memory: memory, blockTokens: blockTokens, parent: parent}
+}
+
 // split cuts a run after n blocks and returns the upper part. The lower part keeps its identity, because children
 // and pins point at it.
 func (x *Index) split(lower *run, n int) *run {
 	// The copy keeps a short, long-lived prefix from holding on to the memory of a long prompt.
-	upper := &run{hashes: slices.Clone(lower.hashes[:n]), blockTokens: lower.blockTokens, parent: lower.parent, use: lower.use}
+	upper := x.newRun(n, lower.blockTokens, lower.parent)
+	copy(upper.hashes, lower.hashes)
+	upper.use = lower.use
 	upper.use.branches = 1
 	lower.hashes, lower.parent = lower.hashes[n:], upper
 	x.runs[upper.hashes[0]] = upper
@@ -148,5 +162,6 @@ func (x *Index) drop(r *run, i int) {
 	r.holders[i], r.holders[last] = r.holders[last], holder{}
 	if r.holders = r.holders[:last]; last == 0 {
 		delete(x.runs, r.hashes[0])
+		x.spares.keep(r.memory)
 	}
 }
