@@ -18,7 +18,10 @@ func TestAHeadIsHeldForABoundedTime(t *testing.T) {
 		r := newReply(w, resp, label{replica: "r0"})
 		comment := func(text, wantSent string) {
 			t.Helper()
-			if _, begun, err := r.hold([]byte(text), false); begun || err != nil || w.Body.String() != wantSent || w.Flushed != (wantSent != "") {
+			_, begun, err := r.hold([]byte(text), false)
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if begun || err != nil || w.Body.String() != wantSent || w.Flushed != (wantSent != "") {
 				t.Fatalf("begun %v, error %v, sent %q", begun, err, w.Body)
 			}
 		}

@@ -35,10 +35,10 @@ func (h *holding) unlink() {
 
 // NewCache adds an empty cache to the index.
 func (x *Index) NewCache(capacityTokens int) *Cache {
-	c := &Cache{index: x, slot: int32(x.caches), capacityTokens: capacityTokens}
+	c := &Cache{index: x, slot: int32(len(x.caches)), capacityTokens: capacityTokens}
 	c.idle.prev, c.idle.next = &c.idle, &c.idle
 	c.pinned.prev, c.pinned.next = &c.pinned, &c.pinned
-	x.caches++
+	x.caches = append(x.caches, c)
 	return c
 }
 

@@ -16,7 +16,7 @@ import (
 // Index is the tree. It is not safe for concurrent use.
 type Index struct {
 	runs   map[uint64]*run // by first hash
-	caches int
+	caches []*Cache // by slot
 	spares spares
 }
 
@@ -52,7 +52,7 @@ type Depth struct{ Held, Pinned int32 }
 // Lookup returns each cache's depth, by slot, in dst's memory. If the prompt leaves the tree at a fork, it describes
 // the prefix up to there.
 func (x *Index) Lookup(dst []Depth, blocks []kv.Hash) ([]Depth, kv.Trunk) {
-	dst = slices.Grow(dst[:0], x.caches)[:x.caches]
+	dst = slices.Grow(dst[:0], len(x.caches))[:len(x.caches)]
 	clear(dst)
 	var last *run
 	depth := 0
@@ -104,9 +104,24 @@ func (x *Index) insert(blocks []kv.Hash, blockTokens int) (last *run, added int)
 		} else if shared := r.shared(blocks); shared < len(r.hashes) {
 			r = x.split(r, shared)
 		}
+		x.reweigh(r, blockTokens)
 		last, blocks = r, blocks[len(r.hashes):]
 	}
 	return last, added
+}
+
+// reweigh sets what a run's blocks stand for. For content keys that is an estimate, and a system prompt that was recorded
+// before it had been learned must not keep the wrong size for as long as it lives.
+func (x *Index) reweigh(r *run, blockTokens int) {
+	if change := blockTokens - r.blockTokens; change != 0 {
+		for _, h := range r.holders {
+			c := x.caches[h.slot]
+			if c.heldTokens += int(h.blocks) * change; h.pins > 0 {
+				c.pinnedTokens += int(h.blocks) * change
+			}
+		}
+		r.blockTokens = blockTokens
+	}
 }
 
 func (x *Index) newRun(blocks, blockTokens int, parent *run) *run {

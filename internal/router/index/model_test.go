@@ -156,3 +156,18 @@ func TestIndexAgreesWithANaiveModel(t *testing.T) {
 		}
 	})
 }
+
+func TestABetterEstimateResizesWhatIsHeld(t *testing.T) {
+	x := New()
+	a, b := x.NewCache(1000), x.NewCache(1000)
+	blocks := kv.AppendBlocks(nil, kv.Hash{}, make([]uint32, 10), 1)
+	first := a.Record(blocks, 32, 0)
+	second := b.Record(blocks[:6], 16, 1)
+	if a.HeldTokens() != 6*16+4*32 || a.PinnedTokens() != a.HeldTokens() || b.HeldTokens() != 6*16 {
+		t.Errorf("%d and %d tokens", a.HeldTokens(), b.HeldTokens())
+	}
+	a.Release(&first, false)
+	if b.Release(&second, false); a.HeldTokens()+a.PinnedTokens()+b.HeldTokens()+b.PinnedTokens() != 0 {
+		t.Error("tokens are left over")
+	}
+}
