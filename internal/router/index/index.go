@@ -16,7 +16,7 @@ import (
 // Index is the tree. It is not safe for concurrent use.
 type Index struct {
 	runs   map[uint64]*run // by first hash
-	caches []*Cache // by slot
+	caches []*Cache        // by slot
 	spares spares
 }
 
