@@ -2,7 +2,6 @@
 
 PYTHON   ?= python3
 FUZZTIME ?= 5s
-PYTHON_DIRS := tests internal
 # The corpus is not part of the repository; docs/testing.md says what it holds.
 CORPUS   := $(or $(INFERRAIL_CORPUS),../shared/corpus)
 TRACES   ?= ../shared/traces
@@ -30,8 +29,9 @@ race: ## Run the Go tests under the race detector
 lint: $(GOLANGCI) $(VENV)/installed ## Check the Go and Python code, import rules included
 	$(GOLANGCI) run ./...
 	go vet -tags corpus,bench ./...
-	$(VENV)/bin/ruff check --config tests/pyproject.toml $(PYTHON_DIRS)
-	$(VENV)/bin/ruff format --check --config tests/pyproject.toml $(PYTHON_DIRS)
+	$(VENV)/bin/ruff check tests
+	$(VENV)/bin/ruff check --config tests/pyproject.toml internal
+	$(VENV)/bin/ruff format --check --config tests/pyproject.toml tests internal
 
 test-sdk: $(VENV)/installed ## Drive the binary with the OpenAI Python SDK, and install it from a clone
 	$(VENV)/bin/pytest tests/sdk
