@@ -26,7 +26,8 @@ ATOMS = [*VARS, "missing", "0", "1", "2", "-1", "3", "2.5", "''", "'a'", "' '", 
 FILTERS = """abs batch(2)|list capitalize center(9) default(@) dictsort e first float indent(2,@,@) int items|list
 join(@) last length list lower map('string')|list map(attribute=@)|list max min reject|list replace(@,@) reverse|list
 round round(1) round(1,'ceil') safe select('eq',@)|list selectattr('role')|list slice(2)|list sort sort(true)
-string sum title tojson tojson(indent=1) trim truncate(5,@,'.',0) unique|list upper wordcount groupby('role') format(@)""".split()
+string sum title tojson tojson(indent=1) trim truncate(5,@,'.',0)
+unique|list upper wordcount groupby('role') format(@)""".split()
 TESTS = "defined none string mapping iterable sequence number integer odd lower upper callable in(@) gt(@) true".split()
 METHODS = """strip() lstrip(@) split() split(@) split(@,1) rsplit(none,1) rsplit(@) startswith(@) endswith(@,1) find(@)
 rfind(@,1,-1) count(@) index(@) get(@) keys() values()|list title() swapcase() splitlines() partition(@) rpartition(@)
