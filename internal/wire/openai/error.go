@@ -42,6 +42,31 @@ func (e *Error) AppendJSON(dst []byte) []byte {
 	return append(dst, "}}"...)
 }
 
+// AppendAnthropicJSON appends the error's body as Anthropic's SDKs expect it.
+func (e *Error) AppendAnthropicJSON(dst []byte) []byte {
+	kind := "api_error"
+	switch status := e.Status; {
+	case status == http.StatusUnauthorized:
+		kind = "authentication_error"
+	case status == http.StatusForbidden:
+		kind = "permission_error"
+	case status == http.StatusNotFound:
+		kind = "not_found_error"
+	case status == http.StatusRequestEntityTooLarge:
+		kind = "request_too_large"
+	case status == http.StatusTooManyRequests:
+		kind = "rate_limit_error"
+	case status == http.StatusServiceUnavailable:
+		kind = "overloaded_error"
+	case status == http.StatusGatewayTimeout:
+		kind = "timeout_error"
+	case status < http.StatusInternalServerError:
+		kind = "invalid_request_error"
+	}
+	dst = AppendString(append(dst, `{"type":"error","error":{"type":`...), kind)
+	return append(AppendString(append(dst, `,"message":`...), e.Message), "}}"...)
+}
+
 // Write sends the error as a whole response.
 func (e *Error) Write(w http.ResponseWriter) {
 	WriteJSON(w, e.Status, e.AppendJSON(nil))

@@ -11,23 +11,6 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
 
-// Kind is the API that a request was sent to.
-type Kind uint8
-
-// The kinds of request.
-const (
-	Chat Kind = iota
-	Completion
-)
-
-// Path returns the route of this kind of request.
-func (k Kind) Path() string {
-	if k == Chat {
-		return "/v1/chat/completions"
-	}
-	return "/v1/completions"
-}
-
 // Request is a body that is known to be a JSON object, with the fields that decide how it travels.
 type Request struct {
 	Kind   Kind
