@@ -101,7 +101,8 @@ func (o *calibrateOptions) prepare(cmd *cobra.Command) (err error) {
 		o.Seed = uint64(rand.Uint32())
 	}
 	upstream := config.Default().Upstream
-	o.HTTP, o.Progress = probe.NewHTTPClient(false, 10*time.Second, upstream.IdleTimeout), cmd.ErrOrStderr()
+	o.HTTP = probe.NewHTTPClient(probe.Options{ConnectTimeout: 10 * time.Second, IdleTimeout: upstream.IdleTimeout})
+	o.Progress = cmd.ErrOrStderr()
 	return nil
 }
 

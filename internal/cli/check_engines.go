@@ -37,7 +37,9 @@ func (e *examination) failf(format string, args ...any) {
 
 // checkEngines examines every replica with the timeouts that the gateway would use, and reports in the config's order.
 func checkEngines(ctx context.Context, out io.Writer, cfg *config.Config) error {
-	client := probe.NewHTTPClient(cfg.Upstream.HTTP2, cfg.Upstream.ConnectTimeout, cfg.Upstream.IdleTimeout)
+	client := probe.NewHTTPClient(probe.Options{
+		H2C: cfg.Upstream.HTTP2, ConnectTimeout: cfg.Upstream.ConnectTimeout, IdleTimeout: cfg.Upstream.IdleTimeout,
+	})
 	defer client.CloseIdleConnections()
 	found := make([]examination, len(cfg.Replicas))
 	slots := make(chan struct{}, checkParallelism)

@@ -46,7 +46,9 @@ type Server struct {
 func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	s := &Server{config: cfg, log: log, dispatcher: dispatch.New(cfg.RouterConfig()), serving: make(chan struct{})}
 	s.catalog = catalog.New(cfg, s.dispatcher, log)
-	s.probes = probe.NewHTTPClient(cfg.Upstream.HTTP2, cfg.Upstream.ConnectTimeout, cfg.Upstream.IdleTimeout)
+	s.probes = probe.NewHTTPClient(probe.Options{
+		H2C: cfg.Upstream.HTTP2, ConnectTimeout: cfg.Upstream.ConnectTimeout, IdleTimeout: cfg.Upstream.IdleTimeout,
+	})
 	engines := map[*fleet.Replica]*upstream.Client{}
 	for _, replica := range cfg.Replicas {
 		m, err := s.addReplica(replica)

@@ -1,12 +1,15 @@
 // Package probe asks an engine one question at a time: is it alive, what does it serve, how loaded is it.
 //
-// It keeps no state between questions and never reaches an inference route. Its errors are single lines written
-// for the operator. Of this module it may import only the wire packages.
+// It keeps no state between questions. Its errors are single lines written for the operator.
+// Of this module it may import only the wire packages.
 package probe
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
@@ -18,9 +21,13 @@ import (
 const (
 	// maxPageBytes bounds a metrics page or a model list. One rank of vLLM writes about 55 KB.
 	maxPageBytes = 4 << 20
+	// maxAnswerBytes bounds the answer to a POST. The ids of a million tokens take about 7 MB.
+	maxAnswerBytes = 32 << 20
 	// maxDrainBytes is how much of an unwanted body is read in order to keep its connection.
 	maxDrainBytes  = 16 << 10
 	maxHeaderBytes = 64 << 10
+
+	jsonType = "application/json"
 )
 
 // pages holds *bytes.Buffer, so that ten scrapes a second of each replica make no garbage of that size.
@@ -36,18 +43,33 @@ type Client struct {
 	HTTP *http.Client
 }
 
+// Options say how engines are reached. A zero timeout is no limit.
+type Options struct {
+	// H2C speaks HTTP/2 alone: in the clear to an http URL, and over TLS to an https one.
+	H2C                         bool
+	ConnectTimeout, IdleTimeout time.Duration
+	// RootCAs, if set, are trusted in place of the system's.
+	RootCAs *x509.CertPool
+	// Address, if set, is the ip:port that is dialled. The URL still gives the Host header and the TLS name.
+	Address string
+}
+
 // NewHTTPClient returns a client that reaches only the address it is given: it ignores the environment's proxy
-// settings and follows no redirect, so a key cannot be led elsewhere. With h2c it speaks HTTP/2 alone.
-func NewHTTPClient(h2c bool, connectTimeout, idleTimeout time.Duration) *http.Client {
+// settings and follows no redirect, so a key cannot be led elsewhere.
+func NewHTTPClient(o Options) *http.Client {
 	var protocols http.Protocols
-	protocols.SetHTTP1(!h2c)
-	protocols.SetHTTP2(h2c)
-	protocols.SetUnencryptedHTTP2(h2c)
+	protocols.SetHTTP1(!o.H2C)
+	protocols.SetHTTP2(o.H2C)
+	protocols.SetUnencryptedHTTP2(o.H2C)
+	dialer := &net.Dialer{Timeout: o.ConnectTimeout}
 	return &http.Client{
 		Transport: &http.Transport{
-			DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
-			TLSHandshakeTimeout:    connectTimeout,
-			IdleConnTimeout:        idleTimeout,
+			DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+				return dialer.DialContext(ctx, network, cmp.Or(o.Address, address))
+			},
+			TLSClientConfig:        &tls.Config{RootCAs: o.RootCAs, MinVersion: tls.VersionTLS12},
+			TLSHandshakeTimeout:    o.ConnectTimeout,
+			IdleConnTimeout:        o.IdleTimeout,
 			MaxIdleConnsPerHost:    3, // One for each kind of question.
 			MaxResponseHeaderBytes: maxHeaderBytes,
 			DisableCompression:     true, // The engine would compress on the thread that streams its tokens.
@@ -67,9 +89,33 @@ func (c *Client) Health(ctx context.Context) error {
 	return nil
 }
 
-// get returns a successful response, whose body the caller closes.
-func (c *Client) get(ctx context.Context, path, accept string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.URL+path, nil)
+// Post sends a JSON body and returns the answer, of at most 32 MiB. A status other than 2xx is a *StatusError. The
+// request is sent again if the engine had closed its idle connection, so it must be safe to repeat.
+func (c *Client) Post(ctx context.Context, path string, body []byte) ([]byte, error) {
+	req, err := c.request(ctx, http.MethodPost, path, jsonType, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", jsonType)
+	req.Header["Idempotency-Key"] = nil // Lets the transport repeat the request, and is not sent.
+	resp, err := c.do(req, path)
+	if err != nil {
+		return nil, err
+	}
+	var answer bytes.Buffer
+	if err := read(&answer, resp, path, maxAnswerBytes); err != nil {
+		return nil, err
+	}
+	return answer.Bytes(), nil
+}
+
+// Get returns a JSON page of at most 4 MiB. A status other than 2xx is a *StatusError.
+func (c *Client) Get(ctx context.Context, path string) ([]byte, error) {
+	return fetch(ctx, c, path, jsonType, func(page []byte) ([]byte, error) { return bytes.Clone(page), nil })
+}
+
+func (c *Client) request(ctx context.Context, method, path, accept string, body io.Reader) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, body)
 	if err != nil {
 		return nil, fmt.Errorf("the engine's URL is not usable: %w", err)
 	}
@@ -78,6 +124,11 @@ func (c *Client) get(ctx context.Context, path, accept string) (*http.Response, 
 	if c.APIKey != "" {
 		req.Header.Set("Authorization", "Bearer "+c.APIKey)
 	}
+	return req, nil
+}
+
+// do returns a successful response, whose body the caller closes.
+func (c *Client) do(req *http.Request, path string) (*http.Response, error) {
 	resp, err := c.HTTP.Do(req)
 	if err != nil {
 		return nil, transportError(req.URL, path, err)
@@ -88,6 +139,14 @@ func (c *Client) get(ctx context.Context, path, accept string) (*http.Response, 
 	return resp, nil
 }
 
+func (c *Client) get(ctx context.Context, path, accept string) (*http.Response, error) {
+	req, err := c.request(ctx, http.MethodGet, path, accept, nil)
+	if err != nil {
+		return nil, err
+	}
+	return c.do(req, path)
+}
+
 // fetch hands a whole page to parse, which must keep no reference to it.
 func fetch[T any](ctx context.Context, c *Client, path, accept string, parse func([]byte) (T, error)) (T, error) {
 	var none T
@@ -95,19 +154,27 @@ func fetch[T any](ctx context.Context, c *Client, path, accept string, parse fun
 	if err != nil {
 		return none, err
 	}
-	defer resp.Body.Close()
 	page := pages.Get().(*bytes.Buffer)
 	defer pages.Put(page)
 	page.Reset()
-	if resp.ContentLength <= maxPageBytes {
-		if _, err := page.ReadFrom(io.LimitReader(resp.Body, maxPageBytes+1)); err != nil {
-			return none, transportError(resp.Request.URL, path, err)
-		}
-	}
-	if max(resp.ContentLength, int64(page.Len())) > maxPageBytes {
-		return none, fmt.Errorf("%s is over the limit of %d MiB: check that the URL names one engine", path, maxPageBytes>>20)
+	if err := read(page, resp, path, maxPageBytes); err != nil {
+		return none, err
 	}
 	return parse(page.Bytes())
+}
+
+// read takes a response's whole body, and closes it.
+func read(into *bytes.Buffer, resp *http.Response, path string, limitBytes int64) error {
+	defer resp.Body.Close()
+	if resp.ContentLength <= limitBytes {
+		if _, err := into.ReadFrom(io.LimitReader(resp.Body, limitBytes+1)); err != nil {
+			return transportError(resp.Request.URL, path, err)
+		}
+	}
+	if max(resp.ContentLength, int64(into.Len())) > limitBytes {
+		return fmt.Errorf("%s is over the limit of %d MiB: check that the URL names one engine", path, limitBytes>>20)
+	}
+	return nil
 }
 
 // discard closes a response and returns the start of its body.

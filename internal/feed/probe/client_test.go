@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"io"
 	"log"
@@ -42,7 +43,7 @@ func newServer(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 }
 
 func clientOf(t *testing.T, url string, h2c bool) *Client {
-	c := &Client{URL: url, HTTP: NewHTTPClient(h2c, time.Minute, time.Minute)}
+	c := &Client{URL: url, HTTP: NewHTTPClient(Options{H2C: h2c})}
 	t.Cleanup(c.HTTP.CloseIdleConnections)
 	return c
 }
@@ -208,7 +209,60 @@ func TestBadBodiesAreErrors(t *testing.T) {
 }
 
 func TestTheEnvironmentsProxyIsNotUsed(t *testing.T) {
-	if NewHTTPClient(false, time.Second, time.Second).Transport.(*http.Transport).Proxy != nil {
+	if NewHTTPClient(Options{}).Transport.(*http.Transport).Proxy != nil {
 		t.Error("the transport has a proxy")
 	}
+}
+
+func TestAnAddressIsDialledUnderTheURLsName(t *testing.T) {
+	for _, http2 := range []bool{false, true} {
+		server := newServer(t, func(_ http.ResponseWriter, r *http.Request) {
+			if r.Host != "example.com:1" || r.TLS.ServerName != "example.com" || (r.ProtoMajor == 2) != http2 {
+				t.Errorf("got %s for %s, named %s in TLS", r.Proto, r.Host, r.TLS.ServerName)
+			}
+		})
+		server.EnableHTTP2 = http2
+		server.StartTLS()
+		roots := x509.NewCertPool()
+		roots.AddCert(server.Certificate())
+		client := NewHTTPClient(Options{H2C: http2, RootCAs: roots, Address: server.Listener.Addr().String()})
+		t.Cleanup(client.CloseIdleConnections)
+		// The test server's certificate lists example.com. No name is looked up.
+		if err := (&Client{URL: "https://example.com:1", HTTP: client}).Health(t.Context()); err != nil {
+			t.Error(err)
+		}
+		wantAdvice(t, (&Client{URL: "https://other.invalid:1", HTTP: client}).Health(t.Context()), "use a name that it lists")
+	}
+}
+
+func TestPostReturnsTheAnswerAndQuotesNothingInErrors(t *testing.T) {
+	c := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Content-Type") != jsonType || r.Header.Get("Authorization") != "Bearer k" || r.Header["Idempotency-Key"] != nil {
+			t.Errorf("got %v", r.Header)
+		}
+		body, _ := io.ReadAll(r.Body)
+		switch r.URL.Path {
+		case "/refuse":
+			w.WriteHeader(http.StatusBadRequest)
+		case "/large":
+			body = make([]byte, maxAnswerBytes)
+		case "/huge":
+			body = make([]byte, maxAnswerBytes+1)
+		}
+		_, _ = w.Write(body)
+	})
+	c.APIKey = "k"
+	const body = `{"prompt":"private"}`
+	if got, err := c.Post(t.Context(), "/echo", []byte(body)); string(got) != body || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	_, err := c.Post(t.Context(), "/refuse", []byte(body))
+	if status, ok := errors.AsType[*StatusError](err); !ok || status.Status != 400 || strings.Contains(err.Error(), "private") {
+		t.Errorf("got %v", err)
+	}
+	if got, err := c.Post(t.Context(), "/large", nil); len(got) != maxAnswerBytes || err != nil {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+	_, err = c.Post(t.Context(), "/huge", nil)
+	wantAdvice(t, err, "over the limit of 32 MiB")
 }

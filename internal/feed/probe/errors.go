@@ -78,6 +78,20 @@ func oneLine(err error) string {
 	return fmt.Sprintf("%.160s", strings.Join(strings.Fields(err.Error()), " "))
 }
 
+// A StatusError is an answer other than 2xx. It holds no text of the request or of the answer.
+type StatusError struct {
+	Status int
+	Path   string
+	fix    string
+}
+
+func (e *StatusError) Error() string { return e.Fact() + ": " + e.fix }
+
+// Fact says what happened without the advice, for a caller that has better.
+func (e *StatusError) Fact() string {
+	return strings.TrimSpace(fmt.Sprintf("%s answered %d %s", e.Path, e.Status, http.StatusText(e.Status)))
+}
+
 func statusError(status int, path string, body []byte, sentKey bool) error {
 	denied := status == http.StatusUnauthorized || status == http.StatusForbidden
 	fix := "see the engine's log"
@@ -97,5 +111,5 @@ func statusError(status int, path string, body []byte, sentKey bool) error {
 	case status == http.StatusServiceUnavailable:
 		fix = "the engine is starting, stopping or has failed; wait, or see its log"
 	}
-	return fmt.Errorf("%s answered %s: %s", path, strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status))), fix)
+	return &StatusError{Status: status, Path: path, fix: fix}
 }

@@ -34,6 +34,14 @@ type Load struct {
 	PrefixCachingOff bool
 	// StartTime is in Unix seconds, or 0 when not published.
 	StartTime float64
+
+	// Progress is a count of tokens that rises as the engine computes, or 0 when not published. Only its changes mean
+	// anything. vLLM counts a prompt with its first output token, so one long prefill alone does not move it.
+	Progress float64
+	// ProgressIsLive is set if Progress moves while a request is being generated, and not only when one finishes.
+	ProgressIsLive bool
+	// PageBytes is the size of the page that all this was read from.
+	PageBytes int
 }
 
 // Load reads the engine's metrics page. A page without running, waiting and KV usage is an error, so that a renamed
@@ -52,6 +60,8 @@ const (
 	vllmHits
 	vllmOldHits
 	vllmCacheConfig
+	vllmPromptTokens
+	vllmGeneratedTokens
 	sglangRunning
 	sglangWaiting
 	sglangUsage
@@ -60,30 +70,36 @@ const (
 	sglangCacheConfig
 	sglangPromptTokens
 	sglangCachedTokens
+	sglangGeneratedTokens
+	sglangRealtimeTokens
 	startTime
 	metricCount
 )
 
 func metricNames() []string {
 	return []string{
-		vllmRunning:        "vllm:num_requests_running",
-		vllmWaiting:        "vllm:num_requests_waiting",
-		vllmUsage:          "vllm:kv_cache_usage_perc",
-		vllmOldUsage:       "vllm:gpu_cache_usage_perc",
-		vllmQueries:        "vllm:prefix_cache_queries_total",
-		vllmOldQueries:     "vllm:gpu_prefix_cache_queries_total",
-		vllmHits:           "vllm:prefix_cache_hits_total",
-		vllmOldHits:        "vllm:gpu_prefix_cache_hits_total",
-		vllmCacheConfig:    "vllm:cache_config_info",
-		sglangRunning:      "sglang:num_running_reqs",
-		sglangWaiting:      "sglang:num_queue_reqs",
-		sglangUsage:        "sglang:token_usage",
-		sglangCapacity:     "sglang:max_total_num_tokens",
-		sglangPageSize:     "sglang:page_size",
-		sglangCacheConfig:  "sglang:cache_config_info",
-		sglangPromptTokens: "sglang:prompt_tokens_total",
-		sglangCachedTokens: "sglang:cached_tokens_total",
-		startTime:          "process_start_time_seconds",
+		vllmRunning:           "vllm:num_requests_running",
+		vllmWaiting:           "vllm:num_requests_waiting",
+		vllmUsage:             "vllm:kv_cache_usage_perc",
+		vllmOldUsage:          "vllm:gpu_cache_usage_perc",
+		vllmQueries:           "vllm:prefix_cache_queries_total",
+		vllmOldQueries:        "vllm:gpu_prefix_cache_queries_total",
+		vllmHits:              "vllm:prefix_cache_hits_total",
+		vllmOldHits:           "vllm:gpu_prefix_cache_hits_total",
+		vllmCacheConfig:       "vllm:cache_config_info",
+		vllmPromptTokens:      "vllm:prompt_tokens_total",
+		vllmGeneratedTokens:   "vllm:generation_tokens_total",
+		sglangRunning:         "sglang:num_running_reqs",
+		sglangWaiting:         "sglang:num_queue_reqs",
+		sglangUsage:           "sglang:token_usage",
+		sglangCapacity:        "sglang:max_total_num_tokens",
+		sglangPageSize:        "sglang:page_size",
+		sglangCacheConfig:     "sglang:cache_config_info",
+		sglangPromptTokens:    "sglang:prompt_tokens_total",
+		sglangCachedTokens:    "sglang:cached_tokens_total",
+		sglangGeneratedTokens: "sglang:generation_tokens_total",
+		sglangRealtimeTokens:  "sglang:realtime_tokens_total",
+		startTime:             "process_start_time_seconds",
 	}
 }
 
@@ -103,7 +119,8 @@ type tally struct {
 		first promtext.Sample
 	}
 	// ranks holds the largest value of each of SGLang's scheduler gauges on each rank.
-	ranks map[rankGauge]float64
+	ranks     map[rankGauge]float64
+	pageBytes int
 }
 
 type rankGauge struct {
@@ -154,7 +171,7 @@ func (t *tally) either(current, old int) int {
 }
 
 func parseLoad(page []byte) (Load, error) {
-	var t tally
+	t := tally{pageBytes: len(page)}
 	if err := scanner.Scan(page, t.add); err != nil {
 		return Load{}, fmt.Errorf("%s is malformed (%w): check what stands between here and the engine", metricsPath, err)
 	}
@@ -189,6 +206,7 @@ func (t *tally) required(engine string, running, waiting, usage int) (Load, erro
 		Waiting:   count(t.metrics[waiting].sum),
 		KVUsage:   min(1, t.metrics[usage].sum/float64(t.metrics[usage].series)),
 		StartTime: t.metrics[startTime].max,
+		PageBytes: t.pageBytes,
 	}, nil
 }
 
@@ -199,6 +217,8 @@ func (t *tally) vllm() (Load, error) {
 	}
 	load.PrefixQueries = t.metrics[t.either(vllmQueries, vllmOldQueries)].sum
 	load.PrefixHits = t.metrics[t.either(vllmHits, vllmOldHits)].sum
+	load.Progress = t.metrics[vllmPromptTokens].sum + t.metrics[vllmGeneratedTokens].sum
+	load.ProgressIsLive = t.metrics[vllmGeneratedTokens].series > 0
 
 	info := t.metrics[vllmCacheConfig].first
 	load.PrefixCachingOff = string(info.Label("enable_prefix_caching")) == "False"
@@ -222,6 +242,10 @@ func (t *tally) sglang() (Load, error) {
 	// A request's cached tokens are counted by tier, or under "total" when their tier is unknown, never under both.
 	load.PrefixQueries = t.metrics[sglangPromptTokens].sum
 	load.PrefixHits = t.metrics[sglangCachedTokens].sum
+	load.Progress = t.metrics[sglangPromptTokens].sum + t.metrics[sglangGeneratedTokens].sum
+	if realtime := t.metrics[sglangRealtimeTokens]; realtime.series > 0 {
+		load.Progress, load.ProgressIsLive = realtime.sum, true
+	}
 
 	info := t.metrics[sglangCacheConfig].first
 	load.BlockSize = count(max(t.metrics[sglangPageSize].max, labelNumber(info, "page_size")))

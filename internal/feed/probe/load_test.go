@@ -85,15 +85,38 @@ func TestLoadIsFoldedFromThePage(t *testing.T) {
 		},
 		"SGLang with ranks, stages and priorities": {sglangPage, Load{
 			Engine: SGLang, Ranks: 2, Running: 5, Waiting: 8, KVUsage: 0.375, BlockSize: 64, CapacityTokens: 2000,
-			PrefixQueries: 1000, PrefixHits: 500,
+			PrefixQueries: 1000, PrefixHits: 500, Progress: 1000,
 		}},
 		"SGLang with its page size in a label": {
 			"sglang:num_running_reqs 1\nsglang:num_queue_reqs 2\nsglang:token_usage 0\nsglang:cache_config_info{page_size=\"1\"} 1\n",
 			Load{Engine: SGLang, Ranks: 1, Running: 1, Waiting: 2, BlockSize: 1},
 		},
 	} {
+		c.want.PageBytes = len(c.page)
 		if got, err := parseLoad([]byte(c.page)); got != c.want || err != nil {
 			t.Errorf("%s: %v\ngot  %+v\nwant %+v", name, err, got, c.want)
+		}
+	}
+}
+
+func TestProgressIsLiveOnlyWhereTokensCountAsTheyAreMade(t *testing.T) {
+	const finished = "sglang:generation_tokens_total 20\n"
+	for page, want := range map[string]Load{
+		vllmPage: {},
+		vllmPage + "vllm:prompt_tokens_total 0\nvllm:generation_tokens_total 0\n": {ProgressIsLive: true},
+		vllmPage + `vllm:prompt_tokens_total{engine="0"} 100
+vllm:prompt_tokens_total{engine="1"} 200
+vllm:prompt_tokens_created{engine="1"} 1.7e9
+vllm:generation_tokens_total{engine="0"} 7
+`: {Progress: 307, ProgressIsLive: true},
+		vllmPage + "vllm:generation_tokens_total NaN\n": {},
+		sglangPage + finished:                           {Progress: 1020},
+		sglangPage + finished + `sglang:realtime_tokens_total{mode="decode"} 30
+sglang:realtime_tokens_total{mode="prefill_compute"} 600
+`: {Progress: 630, ProgressIsLive: true},
+	} {
+		if got, err := parseLoad([]byte(page)); err != nil || got.Progress != want.Progress || got.ProgressIsLive != want.ProgressIsLive {
+			t.Errorf("got %+v, %v; want %v and %v from\n%s", got, err, want.Progress, want.ProgressIsLive, page)
 		}
 	}
 }
@@ -135,6 +158,7 @@ func TestSGLangsRepeatsAndPartsCountOnceInAnyOrder(t *testing.T) {
 			}
 		}
 		page := strings.Join(rapid.Permutation(lines).Draw(t, "order"), "\n")
+		want.PageBytes = len(page)
 		if got, err := parseLoad([]byte(page)); got != want || err != nil {
 			t.Fatalf("got %+v, %v; want %+v", got, err, want)
 		}
@@ -147,7 +171,7 @@ func FuzzPages(f *testing.F) {
 	f.Add([]byte(modelList))
 	f.Fuzz(func(t *testing.T, page []byte) {
 		if l, err := parseLoad(page); err == nil {
-			sum := l.PrefixHits + l.PrefixQueries + l.StartTime + l.KVUsage
+			sum := l.PrefixHits + l.PrefixQueries + l.StartTime + l.KVUsage + l.Progress
 			if l.Ranks < 1 || min(l.Running, l.Waiting, l.BlockSize, l.CapacityTokens) < 0 || l.KVUsage < 0 || l.KVUsage > 1 ||
 				math.IsNaN(sum) || math.IsInf(sum, 0) {
 				t.Fatalf("%q gave %+v", page, l)

@@ -21,7 +21,7 @@ type Card struct {
 
 // Models returns the engine's model list, in the engine's order.
 func (c *Client) Models(ctx context.Context) ([]Card, error) {
-	return fetch(ctx, c, modelsPath, "application/json", parseModels)
+	return fetch(ctx, c, modelsPath, jsonType, parseModels)
 }
 
 func parseModels(page []byte) ([]Card, error) {
