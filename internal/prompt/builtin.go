@@ -4,11 +4,15 @@ import (
 	"unicode/utf8"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/inferrail/inferrail/internal/prompt/chat"
 )
 
 // simModel is builtin:sim. It has no vocabulary: a token's id is a hash of its text. Whether a byte starts a token
 // depends on that byte and the ones before it alone, so text added at the end never moves a boundary.
-type simModel struct{}
+type simModel struct {
+	converter *chat.Renderer // for the APIs that engines convert to chats
+}
 
 const (
 	simMaxLetters = 7

@@ -5,14 +5,36 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/inferrail/inferrail/internal/prompt/chat"
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
+	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
 const simEndOfTurn = "<|end|>\n"
 
-// render writes each turn as "<|role|>\n", its text and "<|end|>\n", after a turn for the tools if there are any.
+// simTemplate is the format of renderSimChat, for conversations that are first converted as vLLM converts them. Its
+// comment tells vLLM's conversion to keep the developer's role.
+const simTemplate = `{# "developer" #}` +
+	"{% if tools %}<|tools|>\n{{ tools|tojson(separators=(',', ':')) }}" + simEndOfTurn + "{% endif %}" +
+	"{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}" +
+	"{% if m.tool_calls %}<|calls|>{{ m.tool_calls|tojson(separators=(',', ':')) }}{% endif %}" + simEndOfTurn + "{% endfor %}" +
+	"{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+
+func newSimModel() (model, error) {
+	converter, err := chat.New(chat.Options{Templates: map[string]string{defaultTemplate: simTemplate}})
+	return simModel{converter}, err
+}
+
+func (m simModel) render(dst []byte, req *openai.Request) ([]byte, error) {
+	if req.Kind == openai.Chat {
+		return renderSimChat(dst, req.Root)
+	}
+	return renderWith(m.converter, dst, req)
+}
+
+// renderSimChat writes each turn as "<|role|>\n", its text and "<|end|>\n", after a turn for any tools.
 // Nothing is trimmed or rewritten, so a reply that is sent back extends the prompt that it answered.
-func (simModel) render(dst []byte, body jsonview.Value) ([]byte, error) {
+func renderSimChat(dst []byte, body jsonview.Value) ([]byte, error) {
 	messages := body.Get("messages")
 	if messages.Kind() != jsonview.Array || messages.Len() == 0 {
 		return nil, fmt.Errorf("%w: `messages` must be a non-empty list", ErrInvalid)

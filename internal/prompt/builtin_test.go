@@ -45,7 +45,7 @@ func TestSimReplySentBackExtendsItsPrompt(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		text, err := simModel{}.render(nil, body)
+		text, err := renderSimChat(nil, body)
 		if err != nil {
 			t.Fatal(err)
 		}

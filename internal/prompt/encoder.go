@@ -49,7 +49,7 @@ type Word struct {
 
 // model is what differs between the stand-in and a model's own files.
 type model interface {
-	render(dst []byte, body jsonview.Value) ([]byte, error)
+	render(dst []byte, req *openai.Request) ([]byte, error)
 	tokenize(dst []uint32, text []byte) ([]uint32, error)
 	// frame returns the tokens that add_special_tokens puts around a prompt.
 	frame() (before, after []uint32)
@@ -68,15 +68,16 @@ func Load(spec string, o Options) (*Encoder, error) {
 	e := &Encoder{scratch: sync.Pool{New: func() any { return new([]byte) }}}
 	switch {
 	case spec == Sim:
-		e.model = simModel{}
-		return e, nil
+		var err error
+		e.model, err = newSimModel()
+		return e, err
 	case spec == Text:
 		return nil, errors.New("builtin:text stands for no tokenizer; name a model directory, org/name or builtin:sim")
 	case spec == "builtin:engine":
-		return nil, errors.New("builtin:engine is not in this release; name the model's directory or org/name, " +
-			"or builtin:text to route without tokens")
+		return nil, errors.New("builtin:engine asks running engines for tokens, so it works with `serve`; " +
+			"here, name the model's directory, org/name or builtin:sim")
 	case strings.HasPrefix(spec, "builtin:"):
-		return nil, fmt.Errorf("there is no tokenizer %q; the built-in ones are builtin:sim and builtin:text", spec)
+		return nil, fmt.Errorf("there is no tokenizer %q; the built-in ones are builtin:engine, builtin:sim and builtin:text", spec)
 	}
 	dir, err := Locate(spec)
 	if err != nil {
@@ -90,11 +91,7 @@ func Load(spec string, o Options) (*Encoder, error) {
 
 // Encode appends the token ids of req's prompt to dst. On an error it returns dst as it was.
 func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
-	cut, err := readTruncation(req.Root)
-	if err != nil {
-		return dst, err
-	}
-	special, err := readFlag(req.Root, "add_special_tokens", req.Kind == openai.Completion)
+	cut, special, err := readFraming(req)
 	if err != nil {
 		return dst, err
 	}
@@ -133,15 +130,32 @@ func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
 	return cut.apply(append(out, after...), start, len(before), len(after)), nil
 }
 
+// readFraming returns how req's tokens are cut, and whether special tokens go around them.
+func readFraming(req *openai.Request) (cut truncation, special bool, err error) {
+	if req.Kind != openai.Chat && req.Kind != openai.Completion {
+		// These have no fields for either. vLLM adds special tokens for Responses, even after a template that wrote them.
+		return truncation{keep: -1}, req.Kind == openai.Responses, nil
+	}
+	if cut, err = readTruncation(req.Root); err != nil {
+		return cut, false, err
+	}
+	special, err = readFlag(req.Root, "add_special_tokens", req.Kind == openai.Completion)
+	return cut, special, err
+}
+
 // Render appends the text of req's prompt to dst, before special tokens are added and before truncation. A prompt
 // given as token ids has no text, and is ErrUnsupported.
 func (e *Encoder) Render(dst []byte, req *openai.Request) ([]byte, error) {
-	if req.Kind == openai.Chat {
-		out, err := e.model.render(dst, req.Root)
+	switch req.Kind {
+	case openai.Chat, openai.Messages, openai.CountTokens, openai.Responses:
+		out, err := e.model.render(dst, req)
 		if err != nil {
 			return dst, err
 		}
 		return out, nil
+	case openai.Completion:
+	default:
+		return dst, fmt.Errorf("%w: the tokens of a request to %s are not worked out", ErrUnsupported, req.Kind.Path())
 	}
 	prompt, err := onlyPrompt(req.Root)
 	if err != nil {
@@ -151,6 +165,17 @@ func (e *Encoder) Render(dst []byte, req *openai.Request) ([]byte, error) {
 		return dst, fmt.Errorf("%w: the prompt is token ids and has no text", ErrUnsupported)
 	}
 	return prompt.AppendText(dst), nil
+}
+
+// renderWith renders a conversation in whichever API it came.
+func renderWith(r *chat.Renderer, dst []byte, req *openai.Request) ([]byte, error) {
+	switch {
+	case req.Kind.Anthropic():
+		return r.RenderMessages(dst, req.Root)
+	case req.Kind == openai.Responses:
+		return r.RenderResponses(dst, req.Root)
+	}
+	return r.Render(dst, req.Root)
 }
 
 // Words returns up to n distinct words, always the same ones. Each is one token, and stays that token wherever it

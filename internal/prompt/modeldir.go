@@ -13,6 +13,7 @@ import (
 	"github.com/inferrail/inferrail/internal/prompt/chat"
 	"github.com/inferrail/inferrail/internal/prompt/tokenizer"
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
+	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
 // defaultTemplate is transformers' name for the template that is used unless another fits better.
@@ -127,11 +128,11 @@ func addTemplates(templates map[string]string, v jsonview.Value) bool {
 	return v.Kind() == jsonview.Array || !isSet(v)
 }
 
-func (m *dirModel) render(dst []byte, body jsonview.Value) ([]byte, error) {
+func (m *dirModel) render(dst []byte, req *openai.Request) ([]byte, error) {
 	if m.renderer == nil {
 		return nil, fmt.Errorf("%w: the model has none; name the one that its engines use", ErrTemplate)
 	}
-	return m.renderer.Render(dst, body)
+	return renderWith(m.renderer, dst, req)
 }
 
 func (m *dirModel) tokenize(dst []uint32, text []byte) ([]uint32, error) {

@@ -1,6 +1,6 @@
-// Package chat turns the body of a chat request into prompt text, by preparing it as an engine does and rendering
-// the model's chat template as transformers does. It follows vLLM 0.35 and SGLang 1.0 with their default flags, and
-// may import jinja and jsonview.
+// Package chat turns the body of a chat, Messages or Responses request into prompt text, by preparing it as an engine
+// does and rendering the model's chat template as transformers does. It follows vLLM 0.35 and SGLang 1.0 with their
+// default flags, and may import jinja and jsonview.
 //
 // It checks a request only as far as the prompt depends on it: the engine remains the judge of what is valid. Errors
 // never quote the request.
@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/prompt/jinja"
@@ -62,6 +63,10 @@ type Renderer struct {
 	specialTokens    *jinja.Dict
 	dialect          Dialect
 	now              func() time.Time
+
+	// What vLLM finds by trying the templates, worked out on first use.
+	needsSystemFirst      func() bool
+	effortWithoutThinking func() string
 }
 
 // New parses the templates. If one is at fault, the error wraps ErrTemplate.
@@ -76,6 +81,7 @@ func New(o Options) (*Renderer, error) {
 	for _, name := range slices.Sorted(maps.Keys(o.SpecialTokens)) {
 		r.specialTokens.Set(name, jinja.String(o.SpecialTokens[name]))
 	}
+	r.needsSystemFirst, r.effortWithoutThinking = sync.OnceValue(r.probeSystemFirst), sync.OnceValue(r.probeEffortWithoutThinking)
 	var err error
 	if r.defaults, err = parseKwargs(o.Kwargs); err != nil {
 		return nil, fmt.Errorf("the default template keywords: %w", err)
@@ -110,17 +116,38 @@ func parseKwargs(text []byte) (*jinja.Dict, error) {
 	return keep.value(root).Dict(), keep.err
 }
 
-// Render appends the request's prompt to dst, or returns dst at its old length with an error. It keeps neither.
+// Render appends a chat request's prompt to dst, or returns dst at its old length with an error. It keeps neither.
 func (r *Renderer) Render(dst []byte, body jsonview.Value) ([]byte, error) {
+	return r.inDialect(dst, body, (*Renderer).chatVLLM, (*Renderer).renderSGLang)
+}
+
+// RenderMessages is like Render for a request to Anthropic's Messages API.
+func (r *Renderer) RenderMessages(dst []byte, body jsonview.Value) ([]byte, error) {
+	return r.inDialect(dst, body, (*Renderer).anthropicVLLM, (*Renderer).declineSGLang)
+}
+
+// RenderResponses is like Render for a request to OpenAI's Responses API.
+func (r *Renderer) RenderResponses(dst []byte, body jsonview.Value) ([]byte, error) {
+	return r.inDialect(dst, body, (*Renderer).responsesVLLM, (*Renderer).declineSGLang)
+}
+
+func (*Renderer) declineSGLang(dst []byte, _ *reader, _ jsonview.Value) ([]byte, error) {
+	return dst, fmt.Errorf("%w: SGLang is followed for chats only", ErrUnsupported)
+}
+
+// preparation is one engine's way with one API.
+type preparation func(r *Renderer, dst []byte, in *reader, body jsonview.Value) ([]byte, error)
+
+func (r *Renderer) inDialect(dst []byte, body jsonview.Value, vllm, sglang preparation) ([]byte, error) {
 	if body.Kind() != jsonview.Object {
 		return dst, fmt.Errorf("%w: the body is not a JSON object", ErrInvalid)
 	}
 	in := newReader(len(body.Raw()))
 	defer in.release()
 	if r.dialect == SGLang {
-		return r.renderSGLang(dst, in, body)
+		return sglang(r, dst, in, body)
 	}
-	return r.renderVLLM(dst, in, body)
+	return vllm(r, dst, in, body)
 }
 
 func (r *Renderer) templateFor(tools jinja.Value) (*template, error) {

@@ -56,7 +56,18 @@ func (in *reader) count() bool {
 func (in *reader) str(v jsonview.Value) string {
 	start := len(in.text)
 	in.text = v.AppendText(in.text)
-	return unsafe.String(unsafe.SliceData(in.text[start:]), len(in.text)-start)
+	return in.since(start)
+}
+
+// since returns, as one string, all the text that was read after in.text had this length.
+func (in *reader) since(mark int) string {
+	return unsafe.String(unsafe.SliceData(in.text[mark:]), len(in.text)-mark)
+}
+
+// optionalText returns the text of a field that is a string, or "" if it is null or missing.
+func (in *reader) optionalText(v jsonview.Value, field string) string {
+	in.has(v, jsonview.String, field)
+	return in.str(v)
 }
 
 // is reports whether v has this kind, and notes a fault if it has not.
@@ -178,10 +189,15 @@ func textPart(text string) *jinja.Dict {
 	return part
 }
 
-// textField returns a string in a dict that was built here, or "".
+// field returns a value in a dict that was built here, or None.
+func field(v jinja.Value, name string) jinja.Value {
+	member, _ := v.Dict().Get(name)
+	return member
+}
+
+// textField is like field for a string, and returns "" for anything else.
 func textField(v jinja.Value, name string) string {
-	field, _ := v.Dict().Get(name)
-	text, _ := field.Text()
+	text, _ := field(v, name).Text()
 	return text
 }
 

@@ -7,26 +7,60 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
 
-func (r *Renderer) renderVLLM(dst []byte, in *reader, body jsonview.Value) ([]byte, error) {
-	kwargs := r.kwargsVLLM(in, body)
-	if in.err != nil {
-		return dst, in.err
+func (r *Renderer) chatVLLM(dst []byte, in *reader, body jsonview.Value) ([]byte, error) {
+	if isSet(body.Get("chat_template")) {
+		in.fail(ErrUnsupported, "it brings its own template")
 	}
-	tools, _ := kwargs.Get("tools")
-	t, err := r.templateFor(tools)
+	kwargs := r.kwargsVLLM(in, body, settings{
+		tools:     in.toolsVLLM(body),
+		documents: in.documents(body.Get("documents")),
+		generate:  in.flag(body.Get("add_generation_prompt"), "add_generation_prompt", true),
+		continued: in.flag(body.Get("continue_final_message"), "continue_final_message", false),
+		effort:    in.effort(body.Get("reasoning_effort")),
+	})
+	t, err := r.templateForKwargs(in, kwargs)
 	if err != nil {
 		return dst, err
 	}
-	messages := in.messagesVLLM(body.Get("messages"), t)
+	list := body.Get("messages")
+	in.is(list, jsonview.Array, "messages")
+	messages := in.list(list, func(m jsonview.Value) jinja.Value {
+		in.is(m.Get("role"), jsonview.String, "the role of a message")
+		return in.messageVLLM(m, in.str(m.Get("role")), t.wantsParts).Value()
+	}).Items()
 	if in.err != nil {
 		return dst, in.err
 	}
-	return r.apply(dst, t, messages, kwargs)
+	return r.apply(dst, t, withoutDeveloper(messages, t), kwargs)
+}
+
+// settings are the fields of a request that become template keywords, whichever API it came by.
+type settings struct {
+	tools, documents    jinja.Value
+	generate, continued bool
+	effort              string // "" if none is named
+}
+
+// effort returns the level of reasoning effort that v names, or "".
+func (in *reader) effort(v jsonview.Value) string {
+	if isSet(v) && !v.Is("none") && !v.Is("minimal") && !slices.ContainsFunc(thinkingEfforts(), v.Is) {
+		in.fail(ErrInvalid, "the reasoning effort is not a known level")
+	}
+	return in.str(v)
+}
+
+// templateForKwargs returns the template to use, or the first fault in the request so far.
+func (r *Renderer) templateForKwargs(in *reader, kwargs *jinja.Dict) (*template, error) {
+	if in.err != nil {
+		return nil, in.err
+	}
+	tools, _ := kwargs.Get("tools")
+	return r.templateFor(tools)
 }
 
 // kwargsVLLM merges the template's keywords, weakest first: the server's defaults, the tools, the request's
 // chat_template_kwargs, and the request's own fields.
-func (r *Renderer) kwargsVLLM(in *reader, body jsonview.Value) *jinja.Dict {
+func (r *Renderer) kwargsVLLM(in *reader, body jsonview.Value, s settings) *jinja.Dict {
 	kwargs := jinja.NewDict(r.defaults.Len() + 3)
 	merge := func(name string, v jinja.Value) {
 		if text, _ := v.Text(); !v.IsNone() && text != "auto" {
@@ -36,30 +70,24 @@ func (r *Renderer) kwargsVLLM(in *reader, body jsonview.Value) *jinja.Dict {
 	for name, v := range r.defaults.All() {
 		merge(name, v)
 	}
-	merge("tools", in.toolsVLLM(body))
+	merge("tools", s.tools)
 	own := in.optional(body.Get("chat_template_kwargs"), jsonview.Object, "chat_template_kwargs").Dict()
 	for name, v := range own.All() {
 		merge(name, v)
 	}
-	if _, ok := kwargs.Get("chat_template"); ok || isSet(body.Get("chat_template")) {
+	if _, ok := kwargs.Get("chat_template"); ok {
 		in.fail(ErrUnsupported, "it brings its own template")
 	}
-
-	prompt := in.flag(body.Get("add_generation_prompt"), "add_generation_prompt", true)
-	continued := in.flag(body.Get("continue_final_message"), "continue_final_message", false)
-	if prompt && continued {
+	if s.generate && s.continued {
 		in.fail(ErrInvalid, "continue_final_message needs add_generation_prompt to be false")
 	}
-	merge("add_generation_prompt", jinja.Bool(prompt))
-	merge("continue_final_message", jinja.Bool(continued))
-	merge("documents", in.documents(body.Get("documents")))
-	if effort := body.Get("reasoning_effort"); in.has(effort, jsonview.String, "reasoning_effort") {
-		if !slices.ContainsFunc([]string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}, effort.Is) {
-			in.fail(ErrInvalid, "reasoning_effort is not a known level")
-		}
-		merge("reasoning_effort", in.value(effort))
+	merge("add_generation_prompt", jinja.Bool(s.generate))
+	merge("continue_final_message", jinja.Bool(s.continued))
+	merge("documents", s.documents)
+	if s.effort != "" {
+		merge("reasoning_effort", jinja.String(s.effort))
 		if _, named := own.Get("enable_thinking"); !named {
-			merge("enable_thinking", jinja.Bool(!effort.Is("none")))
+			merge("enable_thinking", jinja.Bool(s.effort != "none"))
 		}
 	}
 	for _, name := range []string{"tools", "documents"} {

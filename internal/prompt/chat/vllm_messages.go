@@ -8,24 +8,23 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
 
-func (in *reader) messagesVLLM(list jsonview.Value, t *template) []jinja.Value {
-	in.is(list, jsonview.Array, "messages")
+// billingHeader starts a line that some clients put first in a system message and change with every request.
+const billingHeader = "x-anthropic-billing-header"
+
+// withoutDeveloper makes system messages of the developer's, unless the template knows that role.
+func withoutDeveloper(messages []jinja.Value, t *template) []jinja.Value {
+	if t.knowsDeveloper {
+		return messages
+	}
 	converted := false
-	messages := in.list(list, func(m jsonview.Value) jinja.Value {
-		in.is(m.Get("role"), jsonview.String, "the role of a message")
-		role := in.str(m.Get("role"))
-		message := in.messageVLLM(m, role, t.wantsParts)
-		switch {
-		case role != "developer":
-		case t.knowsDeveloper:
-			message.Set("tools", in.developerTools(m.Get("tools")))
-		default:
+	for i, m := range messages {
+		if textField(m, "role") == "developer" {
+			message := without(m.Dict(), "tools")
 			message.Set("role", jinja.String("system"))
-			converted = true
+			messages[i], converted = message.Value(), true
 		}
-		return message.Value()
-	}).Items()
-	if converted && in.err == nil {
+	}
+	if converted {
 		return mergeSystemMessages(messages)
 	}
 	return messages
@@ -50,9 +49,7 @@ func (in *reader) messageVLLM(m jsonview.Value, role string, wantsParts bool) *j
 			in.fail(ErrUnsupported, "the reasoning of a message is not text")
 		}
 		if in.has(reasoning, jsonview.String, "reasoning") {
-			text := in.value(reasoning)
-			message.Set("reasoning", text)
-			message.Set("reasoning_content", text)
+			setReasoning(message, in.value(reasoning))
 		}
 	case "tool":
 		if id := m.Get("tool_call_id"); id.Kind() != jsonview.Missing {
@@ -63,6 +60,9 @@ func (in *reader) messageVLLM(m jsonview.Value, role string, wantsParts bool) *j
 		if v := m.Get(name); v.Kind() == jsonview.String {
 			message.Set(name, in.value(v))
 		}
+	}
+	if role == "developer" {
+		message.Set("tools", in.developerTools(m.Get("tools")))
 	}
 	return message
 }
@@ -80,10 +80,7 @@ func (in *reader) toolCallVLLM(call jsonview.Value) jinja.Value {
 	function := jinja.NewDict(2)
 	function.Set("arguments", arguments)
 	function.Set("name", in.value(given.Get("name")))
-	rebuilt := jinja.NewDict(3)
-	rebuilt.Set("id", in.value(call.Get("id")))
-	rebuilt.Set("function", function.Value())
-	rebuilt.Set("type", jinja.String("function"))
+	rebuilt := functionCall(in.value(call.Get("id")), function)
 	in.copyOthers(function, given)
 	in.copyOthers(rebuilt, call)
 	return rebuilt.Value()
@@ -131,16 +128,27 @@ func (in *reader) contentVLLM(m jsonview.Value, role string, wantsParts bool) ji
 	if role != "assistant" && content.Kind() == jsonview.Null {
 		in.fail(ErrInvalid, "only the assistant's content may be null")
 	}
-	var parts []jinja.Value
+	return in.partsOrTextVLLM(content, role, wantsParts)
+}
+
+// textContentVLLM is the content of a message that came as one string.
+func textContentVLLM(text, role string, wantsParts bool) jinja.Value {
+	text, kept := withoutBillingHeader(text, role)
+	switch {
+	case !wantsParts || role == "tool":
+		return jinja.String(text)
+	case kept:
+		return jinja.List([]jinja.Value{textPart(text).Value()})
+	}
+	return jinja.List(nil)
+}
+
+func (in *reader) partsOrTextVLLM(content jsonview.Value, role string, wantsParts bool) jinja.Value {
 	if content.Kind() == jsonview.String {
-		text, kept := withoutBillingHeader(in.str(content), role)
-		if !wantsParts || role == "tool" {
-			return jinja.String(text)
-		}
-		if kept {
-			parts = append(parts, textPart(text).Value())
-		}
-	} else if in.has(content, jsonview.Array, "content that is not a string") {
+		return textContentVLLM(in.str(content), role, wantsParts)
+	}
+	var parts []jinja.Value
+	if in.has(content, jsonview.Array, "content that is not a string") {
 		parts = in.list(content, func(part jsonview.Value) jinja.Value { return in.partVLLM(part, role, wantsParts) }).Items()
 		parts = slices.DeleteFunc(parts, jinja.Value.IsNone)
 	}
@@ -153,10 +161,9 @@ func (in *reader) contentVLLM(m jsonview.Value, role string, wantsParts bool) ji
 	return jinja.List(parts)
 }
 
-// withoutBillingHeader drops a line that some clients put first in a system message and change with every request.
-// kept is false if nothing else was there.
+// withoutBillingHeader drops that line from a system message. kept is false if nothing else was there.
 func withoutBillingHeader(text, role string) (rest string, kept bool) {
-	if role != "system" || !strings.HasPrefix(text, "x-anthropic-billing-header") {
+	if role != "system" || !strings.HasPrefix(text, billingHeader) {
 		return text, true
 	}
 	_, rest, _ = strings.Cut(text, "\n")
@@ -182,10 +189,7 @@ func (in *reader) partVLLM(part jsonview.Value, role string, wantsParts bool) ji
 		return jinja.None()
 	}
 	if kind == "tool_reference" && wantsParts {
-		reference := jinja.NewDict(2)
-		reference.Set("type", jinja.String(kind))
-		reference.Set("name", jinja.String(text))
-		return reference.Value()
+		return referencePart(text)
 	}
 	rebuilt := textPart(text)
 	for key, member := range part.Members() {

@@ -36,6 +36,9 @@ func (t *Template) LoopsOverContentOf(names ...string) bool {
 	})
 }
 
+// MarksGeneration reports whether the template has the generation tag, which Jinja2 knows only in transformers.
+func (t *Template) MarksGeneration() bool { return len(statementsOf(t.root.body, stmtGeneration)) > 0 }
+
 func statementsOf(b *block, of stmtKind) (found []*stmt) {
 	b.walk(func(st *stmt) {
 		if st.kind == of {

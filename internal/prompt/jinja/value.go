@@ -53,6 +53,9 @@ type sequence struct {
 // None returns Python's None.
 func None() Value { return Value{} }
 
+// Undefined returns what a template finds under a name that it was not given. It hides a global of that name.
+func Undefined() Value { return undefined("a variable") }
+
 // Bool returns a bool.
 func Bool(b bool) Value {
 	if b {
