@@ -127,14 +127,9 @@ func Words(e *prompt.Encoder) []string {
 
 // newClient uses no proxy and follows no redirect, and can keep a connection for every request in flight.
 func newClient(o Options) *http.Client {
-	client := probe.NewHTTPClient(probe.Options{ConnectTimeout: probeTimeout, IdleTimeout: idleTimeout})
-	if transport, ok := client.Transport.(*http.Transport); ok {
-		transport.MaxIdleConnsPerHost = o.MaxInFlight
-		if o.Dial != nil {
-			transport.DialContext = o.Dial
-		}
-	}
-	return client
+	return probe.NewHTTPClient(probe.Options{
+		ConnectTimeout: probeTimeout, IdleTimeout: idleTimeout, MaxIdleConnections: o.MaxInFlight, Dial: o.Dial,
+	})
 }
 
 // onlyModel asks the server what it serves.

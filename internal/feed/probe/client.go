@@ -6,16 +6,11 @@ package probe
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"sync"
-	"time"
 )
 
 const (
@@ -24,8 +19,7 @@ const (
 	// maxAnswerBytes bounds the answer to a POST. The ids of a million tokens take about 7 MB.
 	maxAnswerBytes = 32 << 20
 	// maxDrainBytes is how much of an unwanted body is read in order to keep its connection.
-	maxDrainBytes  = 16 << 10
-	maxHeaderBytes = 64 << 10
+	maxDrainBytes = 16 << 10
 
 	jsonType = "application/json"
 )
@@ -41,42 +35,6 @@ type Client struct {
 	APIKey string
 	// HTTP comes from NewHTTPClient, and may be shared by many Clients.
 	HTTP *http.Client
-}
-
-// Options say how engines are reached. A zero timeout is no limit.
-type Options struct {
-	// H2C speaks HTTP/2 alone: in the clear to an http URL, and over TLS to an https one.
-	H2C                         bool
-	ConnectTimeout, IdleTimeout time.Duration
-	// RootCAs, if set, are trusted in place of the system's.
-	RootCAs *x509.CertPool
-	// Address, if set, is the ip:port that is dialled. The URL still gives the Host header and the TLS name.
-	Address string
-}
-
-// NewHTTPClient returns a client that reaches only the address it is given: it ignores the environment's proxy
-// settings and follows no redirect, so a key cannot be led elsewhere.
-func NewHTTPClient(o Options) *http.Client {
-	var protocols http.Protocols
-	protocols.SetHTTP1(!o.H2C)
-	protocols.SetHTTP2(o.H2C)
-	protocols.SetUnencryptedHTTP2(o.H2C)
-	dialer := &net.Dialer{Timeout: o.ConnectTimeout}
-	return &http.Client{
-		Transport: &http.Transport{
-			DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-				return dialer.DialContext(ctx, network, cmp.Or(o.Address, address))
-			},
-			TLSClientConfig:        &tls.Config{RootCAs: o.RootCAs, MinVersion: tls.VersionTLS12},
-			TLSHandshakeTimeout:    o.ConnectTimeout,
-			IdleConnTimeout:        o.IdleTimeout,
-			MaxIdleConnsPerHost:    3, // One for each kind of question.
-			MaxResponseHeaderBytes: maxHeaderBytes,
-			DisableCompression:     true, // The engine would compress on the thread that streams its tokens.
-			Protocols:              &protocols,
-		},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
 }
 
 // Health reports whether the engine answers /health with a success. SGLang takes at least a second to do so.

@@ -168,7 +168,7 @@ func TestTheWrongProtocolIsNamed(t *testing.T) {
 	health := func(url string, h2c bool) error { return clientOf(t, url, h2c).Health(t.Context()) }
 	wantAdvice(t, health("https://"+plain.Listener.Addr().String(), false), "does not speak TLS")
 	wantAdvice(t, health("http://"+secure.Listener.Addr().String(), false), "https://")
-	wantAdvice(t, health(secure.URL, false), "SSL_CERT_FILE")
+	wantAdvice(t, health(secure.URL, false), "upstream.ca_file")
 	wantAdvice(t, health(plain.URL, true), "upstream.http2")
 }
 
@@ -209,7 +209,7 @@ func TestBadBodiesAreErrors(t *testing.T) {
 }
 
 func TestTheEnvironmentsProxyIsNotUsed(t *testing.T) {
-	if NewHTTPClient(Options{}).Transport.(*http.Transport).Proxy != nil {
+	if NewHTTPClient(Options{}).Transport.(*getter).general.Proxy != nil {
 		t.Error("the transport has a proxy")
 	}
 }

@@ -63,7 +63,7 @@ func describe(u *url.URL, path string, err error) string {
 	}
 	if cert, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Sprintf("the certificate of %s is not accepted (%s): use a name that it lists, and name its CA's "+
-			"file in SSL_CERT_FILE", u.Host, oneLine(cert.Err))
+			"file in upstream.ca_file", u.Host, oneLine(cert.Err))
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
 		return fmt.Sprintf("%s closed the connection before answering %s in full: see the engine's log, and check "+

@@ -16,6 +16,10 @@ const (
 	SGLang = "sglang"
 )
 
+// ErrNoLoad is a metrics page with none of either engine's metrics on it.
+var ErrNoLoad = errors.New(metricsPath + " has no load metrics of vLLM or SGLang: start vLLM without " +
+	"--disable-log-stats, or SGLang with --enable-metrics")
+
 // Load is an engine's own account of itself, over all of its data-parallel ranks.
 type Load struct {
 	// Engine is VLLM or SGLang.
@@ -32,6 +36,8 @@ type Load struct {
 	PrefixQueries, PrefixHits float64
 	// PrefixCachingOff is set when the engine says so. SGLang's page does not say.
 	PrefixCachingOff bool
+	// Asleep is set while vLLM sleeps, when it passes its health check and generates nothing.
+	Asleep bool
 	// StartTime is in Unix seconds, or 0 when not published.
 	StartTime float64
 
@@ -62,6 +68,7 @@ const (
 	vllmCacheConfig
 	vllmPromptTokens
 	vllmGeneratedTokens
+	vllmSleepState
 	sglangRunning
 	sglangWaiting
 	sglangUsage
@@ -89,6 +96,7 @@ func metricNames() []string {
 		vllmCacheConfig:       "vllm:cache_config_info",
 		vllmPromptTokens:      "vllm:prompt_tokens_total",
 		vllmGeneratedTokens:   "vllm:generation_tokens_total",
+		vllmSleepState:        "vllm:engine_sleep_state",
 		sglangRunning:         "sglang:num_running_reqs",
 		sglangWaiting:         "sglang:num_queue_reqs",
 		sglangUsage:           "sglang:token_usage",
@@ -132,6 +140,9 @@ func (t *tally) add(s promtext.Sample) {
 	m := &t.metrics[s.Name]
 	if !(s.Value >= 0 && s.Value <= maxValue) {
 		m.invalid = true
+		return
+	}
+	if s.Name == vllmSleepState && string(s.Label("sleep_state")) != "awake" {
 		return
 	}
 	if s.Name >= sglangRunning && s.Name <= sglangCapacity {
@@ -184,8 +195,7 @@ func parseLoad(page []byte) (Load, error) {
 			return t.sglang()
 		}
 	}
-	return Load{}, errors.New(metricsPath + " has no load metrics of vLLM or SGLang: start vLLM without " +
-		"--disable-log-stats, or SGLang with --enable-metrics")
+	return Load{}, ErrNoLoad
 }
 
 // required starts a Load from the three gauges that it cannot do without.
@@ -219,6 +229,7 @@ func (t *tally) vllm() (Load, error) {
 	load.PrefixHits = t.metrics[t.either(vllmHits, vllmOldHits)].sum
 	load.Progress = t.metrics[vllmPromptTokens].sum + t.metrics[vllmGeneratedTokens].sum
 	load.ProgressIsLive = t.metrics[vllmGeneratedTokens].series > 0
+	load.Asleep = t.metrics[vllmSleepState].series > 0 && t.metrics[vllmSleepState].max == 0
 
 	info := t.metrics[vllmCacheConfig].first
 	load.PrefixCachingOff = string(info.Label("enable_prefix_caching")) == "False"
@@ -239,6 +250,9 @@ func (t *tally) sglang() (Load, error) {
 	if err != nil {
 		return Load{}, err
 	}
+	// Every rank publishes its capacity as it starts, but its load only after a batch or half a minute of idling.
+	load.Ranks = max(load.Ranks, t.metrics[sglangCapacity].series)
+	load.KVUsage = min(1, t.metrics[sglangUsage].sum/float64(load.Ranks))
 	// A request's cached tokens are counted by tier, or under "total" when their tier is unknown, never under both.
 	load.PrefixQueries = t.metrics[sglangPromptTokens].sum
 	load.PrefixHits = t.metrics[sglangCachedTokens].sum

@@ -62,6 +62,10 @@ func TestLoadIsFoldedFromThePage(t *testing.T) {
 			l.CapacityTokens = capacity
 		})
 	}
+	sleepStates := func(awake, offloaded int) string {
+		return fmt.Sprintf("vllm:engine_sleep_state{sleep_state=\"awake\"} %d\n"+
+			"vllm:engine_sleep_state{sleep_state=\"weights_offloaded\"} %d\n", awake, offloaded)
+	}
 	for name, c := range map[string]struct {
 		page string
 		want Load
@@ -78,6 +82,13 @@ func TestLoadIsFoldedFromThePage(t *testing.T) {
 			edit(vllmPage, `block_size="16"`, `_block_size_resolved="True",block_size="32",hash_block_size="None"`,
 				`num_gpu_blocks="101"`, `kv_cache_size_tokens="23296",num_gpu_blocks="728",num_gpu_blocks_override="None"`),
 			vllm(func(l *Load) { l.BlockSize, l.CapacityTokens = 32, 727*32 }),
+		},
+		"awake":  {vllmPage + sleepStates(1, 0), same},
+		"asleep": {vllmPage + sleepStates(0, 1), vllm(func(l *Load) { l.Asleep = true })},
+		"SGLang with a rank that has yet to report": {
+			"sglang:num_running_reqs{dp_rank=\"0\"} 1\nsglang:num_queue_reqs{dp_rank=\"0\"} 0\nsglang:token_usage{dp_rank=\"0\"} 0.5\n" +
+				"sglang:max_total_num_tokens{dp_rank=\"0\"} 10\nsglang:max_total_num_tokens{dp_rank=\"1\"} 10\n",
+			Load{Engine: SGLang, Ranks: 2, Running: 1, KVUsage: 0.25, CapacityTokens: 20},
 		},
 		"gauges alone": {
 			"vllm:num_requests_running 1\nvllm:num_requests_waiting 0\nvllm:gpu_cache_usage_perc 1.01\n",

@@ -1,0 +1,65 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/http"
+	"time"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	// idleGetters is how many connections are kept for one engine's pages: one for each kind of question.
+	idleGetters = 3
+)
+
+// Options say how engines are reached. A zero timeout is no limit.
+type Options struct {
+	// H2C speaks HTTP/2 alone: in the clear to an http URL, and over TLS to an https one.
+	H2C                         bool
+	ConnectTimeout, IdleTimeout time.Duration
+	// RootCAs, if set, are trusted in place of the system's.
+	RootCAs *x509.CertPool
+	// Address, if set, is the ip:port that is dialled. The URL still gives the Host header and the TLS name.
+	Address string
+	// MaxIdleConnections is how many connections are kept for POSTs to one engine. 0 means 3.
+	MaxIdleConnections int
+	// Dial, if set, is used in place of the network, and bounds its own time.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// NewHTTPClient returns a client that reaches only the address it is given: it ignores the environment's proxy
+// settings and follows no redirect, so a key cannot be led elsewhere.
+func NewHTTPClient(o Options) *http.Client {
+	var protocols http.Protocols
+	protocols.SetHTTP1(!o.H2C)
+	protocols.SetHTTP2(o.H2C)
+	protocols.SetUnencryptedHTTP2(o.H2C)
+	dial := o.Dial
+	if dial == nil {
+		dial = (&net.Dialer{Timeout: o.ConnectTimeout}).DialContext
+	}
+	general := &http.Transport{
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			return dial(ctx, network, cmp.Or(o.Address, address))
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: o.RootCAs, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout:    o.ConnectTimeout,
+		IdleConnTimeout:        o.IdleTimeout,
+		MaxIdleConnsPerHost:    cmp.Or(o.MaxIdleConnections, idleGetters),
+		MaxResponseHeaderBytes: maxHeaderBytes,
+		DisableCompression:     true, // The engine would compress on the thread that streams its tokens.
+		Protocols:              &protocols,
+	}
+	client := &http.Client{
+		Transport:     general,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	if !o.H2C {
+		client.Transport = &getter{general: general, idle: map[origin][]*getConn{}}
+	}
+	return client
+}
