@@ -1,8 +1,8 @@
 package prompt
 
 import (
+	"bytes"
 	"encoding/binary"
-	"iter"
 	"math"
 	"sync"
 
@@ -14,141 +14,158 @@ import (
 const (
 	// chunkBytes of text make one content key: about two of an engine's blocks.
 	chunkBytes = 128
-	// linkBytes of JSON, at most, make one link of an outline.
+	// linkBytes of JSON make one link of an outline, unless the message ends sooner.
 	linkBytes = 2 << 10
-	// mediaBytes is the text that an image or a sound counts as, whatever its size: about a thousand tokens.
-	mediaBytes = 4 << 10
+	// idBytes is the text that one token id counts as.
+	idBytes = 4
 	// Content past these limits has no keys. Both are over two million tokens.
 	maxContentBytes = 16 << 20
 	maxLinks        = 1 << 16
+	// maxCountedBytes bounds the load that a small body can claim, with a query for each of many documents say.
+	maxCountedBytes = 256 << 20
 )
 
-// piece is one stretch of a prompt.
-type piece struct {
-	role  jsonview.Value // set on the first piece of a message
-	value jsonview.Value // a string, or JSON that a template prints
-	media bool
+// chunker hashes a prompt's text as it goes by, and so holds no more of it than one string.
+type chunker struct {
+	blocks  []kv.Hash
+	last    kv.Hash
+	partial [chunkBytes]byte
+	filled  int
+	room    int    // for text that gets keys
+	text    []byte // a string with its escapes decoded
+
+	size             int64 // of all the text, keyed or not
+	hasIDs, hasMedia bool
 }
 
-// pieces yields a request's content in the order that templates put it in the prompt. It takes whatever it finds,
-// since a body that an engine would refuse still has to be routed to one.
-func pieces(req *openai.Request) iter.Seq[piece] {
-	return func(yield func(piece) bool) {
-		var role jsonview.Value
-		emit := func(value jsonview.Value, media bool) bool {
-			if !isSet(value) {
-				return true
-			}
-			p := piece{role, value, media}
-			role = jsonview.Value{}
-			return yield(p)
+// chunk makes content keys, if keyed, and estimates the prompt's length. It works in text, and returns it for reuse.
+func (k *Keys) chunk(text []byte, root kv.Hash, req *openai.Request, bytesPerToken float64, keyed bool) []byte {
+	c := chunker{blocks: k.Blocks[:0], last: root, text: text}
+	if keyed {
+		c.room = maxContentBytes
+	}
+	walk(req, c.add)
+	size := int(min(c.size, maxCountedBytes))
+	if c.hasIDs {
+		bytesPerToken = idBytes
+	} else if keyed && !c.hasMedia {
+		k.witness.textBytes = size
+	}
+	k.Blocks, k.BlockTokens = c.blocks, int(math.Round(chunkBytes/bytesPerToken))
+	k.Tokens = max(1, int(int64(size)*int64(k.BlockTokens)/chunkBytes))
+	return c.text
+}
+
+func (c *chunker) add(p piece) {
+	before := c.size
+	if p.form != tokenIDs { // which no template wraps
+		c.text = append(append(c.text[:0], p.role...), 0)
+		c.write(c.text)
+	}
+	switch p.form {
+	case opaque:
+		c.hasMedia = true
+		rest := max(p.weight, len(p.digest))
+		for ; rest > 0 && c.room > 0; rest -= len(p.digest) {
+			c.write(p.digest[:])
 		}
-		if req.Kind == openai.Completion {
-			emit(req.Root.Get("prompt"), false)
-			return
+		c.size += int64(max(rest, 0))
+	case tokenIDs:
+		c.hasIDs = true
+		var word [idBytes]byte
+		for item := range p.value.Items() {
+			id, _ := item.Int()
+			binary.LittleEndian.PutUint32(word[:], uint32(id))
+			c.write(word[:])
 		}
-		if !emit(req.Root.Get("tools"), false) || !emit(req.Root.Get("documents"), false) {
-			return
-		}
-		for message := range req.Root.Get("messages").Items() {
-			role = message.Get("role")
-			content := message.Get("content")
-			if content.Kind() != jsonview.Array && !emit(content, false) {
+	case billed:
+		_, rest, _ := bytes.Cut(c.decode(p.value), []byte("\n"))
+		c.write(rest)
+	default:
+		c.write(c.decode(p.value))
+	}
+	c.size += (c.size - before) * int64(p.again)
+}
+
+// decode returns a value's text. A string beyond any model's context is not worth a copy, and stays as written.
+func (c *chunker) decode(v jsonview.Value) []byte {
+	raw := v.Raw()
+	switch {
+	case v.Kind() != jsonview.String:
+		return raw
+	case len(raw) > maxContentBytes || bytes.IndexByte(raw, '\\') < 0:
+		return raw[1 : len(raw)-1]
+	}
+	c.text = v.AppendText(c.text[:0])
+	return c.text
+}
+
+func (c *chunker) write(text []byte) {
+	c.size += int64(len(text))
+	text = text[:min(len(text), c.room)]
+	c.room -= len(text)
+	for len(text) > 0 {
+		chunk := c.partial[:]
+		if c.filled == 0 && len(text) >= chunkBytes {
+			chunk, text = text[:chunkBytes], text[chunkBytes:]
+		} else {
+			n := copy(chunk[c.filled:], text)
+			if text, c.filled = text[n:], (c.filled+n)%chunkBytes; c.filled > 0 {
 				return
 			}
-			for part := range content.Items() {
-				if !emit(partContent(part)) {
-					return
-				}
-			}
-			if !emit(message.Get("tool_calls"), false) {
-				return
-			}
 		}
+		c.last = c.last.Next(chunk)
+		c.blocks = append(c.blocks, c.last)
 	}
 }
 
-// partContent returns what a content part carries, without the marks that clients move from turn to turn.
-func partContent(part jsonview.Value) (value jsonview.Value, media bool) {
-	if part.Kind() == jsonview.String {
-		return part, false
-	}
-	for _, name := range [...]string{"text", "refusal", "thinking"} {
-		if text := part.Get(name); text.Kind() == jsonview.String {
-			return text, false
-		}
-	}
-	if payload := part.Get(part.Get("type").Text()); isSet(payload) {
-		return payload, true
-	}
-	return part, true
-}
-
-// chunk makes content keys, and estimates the prompt's length. It works in text, which it returns for reuse.
-func (k *Keys) chunk(text []byte, root kv.Hash, req *openai.Request, bytesPerToken float64) []byte {
-	hasMedia := false
-	for p := range pieces(req) {
-		if len(text) >= maxContentBytes {
-			break
-		}
-		text = append(p.role.AppendText(text), 0)
-		switch {
-		case p.media:
-			hasMedia = true
-			digest := root.Next(p.value.Raw())
-			for range mediaBytes / 16 {
-				text = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(text, digest.Hi), digest.Lo)
-			}
-		case p.value.Kind() == jsonview.String:
-			text = p.value.AppendText(text)
-		default:
-			text = append(text, p.value.Raw()...)
-		}
-	}
-	text = text[:min(len(text), maxContentBytes)]
-
-	k.BlockTokens = int(math.Round(chunkBytes / bytesPerToken))
-	k.Tokens = max(1, len(text)*k.BlockTokens/chunkBytes)
-	if k.TextBytes = len(text); hasMedia {
-		k.TextBytes = 0
-	}
-	k.Blocks = k.Blocks[:0]
-	for h, rest := root, text; len(rest) >= chunkBytes; rest = rest[chunkBytes:] {
-		h = h.Next(rest[:chunkBytes])
-		k.Blocks = append(k.Blocks, h)
-	}
-	return text
-}
-
-// outline chains the content as it was written, which one client does the same way in every turn.
-func (k *Keys) outline(root kv.Hash, req *openai.Request) {
+// outline chains the content as it was written, which one client does the same way in every turn. It returns the
+// prompt's opening, which tells one application from another, and whether all of the prompt is text.
+func (k *Keys) outline(root kv.Hash, req *openai.Request) (opening uint64, allText bool) {
 	o := &k.Outline
-	h, size := root, 0
-	link := func(content []byte, weight int) {
-		h, size = h.Next(content), size+weight
+	h, size, linked := root, 0, 0
+	link := func() {
+		if size == linked || len(o.Own) == maxLinks {
+			return
+		}
 		own, other := kv.Hash{Hi: h.Hi ^ 1, Lo: h.Lo}, kv.Hash{Hi: h.Hi ^ 2, Lo: h.Lo}
 		if !k.Exact {
 			own, other = other, own
 		}
-		o.Own, o.Other, o.Ends = append(o.Own, own), append(o.Other, other), append(o.Ends, size)
+		o.Own, o.Other, o.Ends, linked = append(o.Own, own), append(o.Other, other), append(o.Ends, size), size
 	}
-	for p := range pieces(req) {
-		if len(o.Own) >= maxLinks {
-			break
+	allText = true
+	walk(req, func(p piece) {
+		if p.role != "" {
+			link()
+			h = h.Next([]byte(p.role))
 		}
-		h = h.Next(p.role.Raw())
-		if p.media {
-			link(p.value.Raw(), mediaBytes)
-			continue
+		raw := p.value.Raw()
+		switch {
+		case p.form == opaque:
+			link() // what precedes a differing image is still of use
+			h, size = h.Next(p.digest[:]), size+p.weight
+		case p.form == billed:
+			raw = afterFirstLine(raw)
+		case p.value.Kind() == jsonview.String:
+			raw = raw[1 : len(raw)-1]
 		}
-		for raw := p.value.Raw(); len(raw) > 0; raw = raw[min(len(raw), linkBytes):] {
+		allText = allText && p.form != opaque && p.form != tokenIDs
+		for len(raw) > 0 {
 			n := min(len(raw), linkBytes)
-			link(raw[:n], n)
+			if h, size, raw = h.Next(raw[:n]), size+n, raw[n:]; size-linked >= linkBytes {
+				link()
+			}
 		}
-	}
+	})
+	link()
 	for i := range o.Ends {
 		o.Ends[i] = int(int64(o.Ends[i]) * int64(k.Tokens) / int64(size))
 	}
+	if len(o.Own) > 0 {
+		opening = o.Own[0].Lo
+	}
+	return opening, allText
 }
 
 // density learns a model's bytes per token from the usage that its engines report.
@@ -157,8 +174,16 @@ type density struct {
 	bytes, tokens float64
 }
 
+// No tokenizer gets outside these bytes per token.
+const minDensity, maxDensity = 1, 16
+
 func (d *density) observe(bytes, tokens int) {
 	const keep = 0.99
+	// A count far beyond the text, as from an engine that ran tools of its own, would take many answers to wear off.
+	const templateTokens = 1000
+	if tokens > bytes/minDensity+templateTokens {
+		return
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.bytes, d.tokens = keep*d.bytes+float64(bytes), keep*d.tokens+float64(tokens)
@@ -169,5 +194,5 @@ func (d *density) bytesPerToken() float64 {
 	const priorBytes, priorTokens = 2000, 500
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return min(max((d.bytes+priorBytes)/(d.tokens+priorTokens), 1), 16)
+	return min(max((d.bytes+priorBytes)/(d.tokens+priorTokens), minDensity), maxDensity)
 }

@@ -4,6 +4,7 @@
 package prompt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -18,26 +19,38 @@ const (
 	inlineBytes = 1 << 10
 	// maxTokenizedBytes is over two million tokens of text. A larger body is routed on its content.
 	maxTokenizedBytes = 16 << 20
+	// audioTokens is the load of a transcription. A file's size says little, since it depends on the codec.
+	audioTokens = 256
 )
 
 // Why a request has content keys, besides the errors of Encode.
 var (
 	ErrNoTokenizer = errors.New("the model has no tokenizer")
 	ErrTooLarge    = errors.New("the body is too large to tokenize")
+	ErrNoPrompt    = errors.New("this kind of request has no prompt that an engine caches")
+	ErrPooled      = errors.New("embedding, classifying and ranking are routed on content")
+	ErrChained     = errors.New("the prompt continues one that only an engine holds")
+	ErrDisagreed   = errors.New("the engines' counts have disagreed with the tokenizer on such requests")
 )
 
 // Keyer makes the keys of one model's requests. It is safe for concurrent use.
 type Keyer struct {
 	model, adapter string
-	encoder        *Encoder
-	workers        *Workers
-	density        density
+	// At most one of these two is set.
+	encoder *Encoder
+	asker   *asker
+
+	workers *Workers
+	density density
+	check   selfCheck
 }
 
 // NewKeyer returns a keyer for a model, or for one of its LoRA adapters. With a nil encoder it makes content keys.
 func NewKeyer(model, adapter string, encoder *Encoder, workers *Workers) *Keyer {
 	return &Keyer{model: model, adapter: adapter, encoder: encoder, workers: workers}
 }
+
+func (k *Keyer) hasTokenizer() bool { return k.encoder != nil || k.asker != nil }
 
 // Keys is one request's prompt.
 type Keys struct {
@@ -46,6 +59,8 @@ type Keys struct {
 	Untokenized error
 	// TextBytes is the size that Tokens was estimated from, if the engine's own count is worth passing to Learn.
 	TextBytes int
+
+	witness Witness
 }
 
 // workspace is needed only while keys are made. Apart from them, one serves request after request and stays in the
@@ -69,31 +84,77 @@ func (k *Keys) Release() {
 
 // Key returns a request's keys. It cannot fail: whatever keeps it from the tokens leads to content keys.
 func (k *Keyer) Key(ctx context.Context, req *openai.Request, blockSize int) *Keys {
-	keys, w := keysPool.Get().(*Keys), workspaces.Get().(*workspace)
-	root := kv.Root(k.model, k.adapter, req.Root.Get("cache_salt").Text())
-	w.tokens, keys.Untokenized = k.tokenize(ctx, w.tokens[:0], req)
-	if keys.Exact = keys.Untokenized == nil; keys.Exact {
-		keys.Tokens, keys.BlockTokens, keys.TextBytes = len(w.tokens), blockSize, 0
-		keys.Blocks = kv.AppendBlocks(keys.Blocks[:0], root, w.tokens, blockSize)
-	} else {
-		w.text = keys.chunk(w.text[:0], root, req, k.density.bytesPerToken())
+	keys := keysPool.Get().(*Keys)
+	o := keys.Outline
+	*keys = Keys{Prompt: kv.Prompt{
+		Blocks:  keys.Blocks[:0],
+		Outline: kv.Outline{Own: o.Own[:0], Other: o.Other[:0], Ends: o.Ends[:0]},
+	}}
+	if !req.Kind.Computes() || req.Kind == openai.Audio {
+		keys.Tokens, keys.BlockTokens, keys.Untokenized = 1, 1, ErrNoPrompt
+		if req.Kind == openai.Audio {
+			keys.Tokens = audioTokens
+		}
+		return keys
 	}
+	w := workspaces.Get().(*workspace)
+	k.fill(ctx, keys, w, req, blockSize)
 	if 4*cap(w.tokens)+cap(w.text) <= maxPooledBytes {
 		workspaces.Put(w)
 	}
-	keys.Outline = kv.Outline{Own: keys.Outline.Own[:0], Other: keys.Outline.Other[:0], Ends: keys.Outline.Ends[:0]}
-	if k.encoder != nil { // otherwise there is one kind of key, and nothing to bridge
-		keys.outline(root, req)
-	}
+	keys.TextBytes = keys.witness.textBytes
 	return keys
 }
 
+func (k *Keyer) fill(ctx context.Context, keys *Keys, w *workspace, req *openai.Request, blockSize int) {
+	t := readTraits(req)
+	root := kv.Root(k.model, cmp.Or(k.adapter, t.adapter), t.salt)
+	demoted := k.check.demoted(t.class)
+	w.tokens = w.tokens[:0]
+	switch {
+	case t.chained:
+		keys.Untokenized = ErrChained
+	case !req.Kind.Generates():
+		keys.Untokenized = ErrPooled
+	case !demoted:
+		w.tokens, keys.Untokenized = k.tokenize(ctx, w.tokens, req)
+	default:
+		if w.tokens, keys.Untokenized = givenTokens(w.tokens, req); keys.Untokenized == nil {
+			break
+		}
+		if keys.Untokenized = ErrDisagreed; t.countable && k.check.sample(t.class) {
+			w.tokens, _ = k.tokenize(ctx, w.tokens, req) // without tokens there is nothing to check
+		}
+	}
+
+	if keys.Exact = keys.Untokenized == nil; keys.Exact {
+		keys.Tokens, keys.BlockTokens = len(w.tokens), blockSize
+		keys.Blocks = kv.AppendBlocks(keys.Blocks, root, w.tokens, blockSize)
+	} else {
+		w.text = keys.chunk(w.text, root, req, k.density.bytesPerToken(), !t.chained)
+	}
+	// An outline is needed only where there are two kinds of key to bridge.
+	if k.hasTokenizer() && req.Kind.Generates() && !t.chained {
+		if opening, allText := keys.outline(root, req); allText {
+			keys.witness.tokens, keys.witness.opening, keys.witness.class = len(w.tokens), opening, t.class
+		}
+	}
+	if !t.countable {
+		keys.witness = Witness{}
+	}
+}
+
+// tokenize appends a prompt's tokens to dst. On an error it adds none.
 func (k *Keyer) tokenize(ctx context.Context, dst []uint32, req *openai.Request) ([]uint32, error) {
 	switch size := len(req.Body); {
 	case size > maxTokenizedBytes:
 		return dst, ErrTooLarge
 	case k.encoder == nil:
-		return givenTokens(dst, req)
+		out, err := givenTokens(dst, req)
+		if k.asker != nil && errors.Is(err, ErrNoTokenizer) {
+			return k.asker.tokenize(ctx, dst, req)
+		}
+		return out, err
 	case size > inlineBytes:
 		if err := k.workers.acquire(ctx); err != nil {
 			return dst, err

@@ -1,7 +1,9 @@
 package prompt
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +15,17 @@ import (
 
 func keysOf(t testing.TB, k *Keyer, body string) *Keys {
 	t.Helper()
-	req, err := openai.Scan(openai.Chat, []byte(body))
+	return keysFor(t, k, openai.Chat, body)
+}
+
+// failer is a test, or one run of a property.
+type failer interface {
+	Fatal(...any)
+	Context() context.Context
+}
+
+func keysFor(t failer, k *Keyer, kind openai.Kind, body string) *Keys {
+	req, err := openai.Scan(kind, []byte(body))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +67,7 @@ func TestContentKeysFollowThePromptAndNotItsSpelling(t *testing.T) {
 			t.Errorf("%d blocks shared, want %d: %s", got, want, strings.ReplaceAll(body, text, "…"))
 		}
 	}
-	if large := keysOf(t, k, `{"messages":[`+system+`,`+image(strings.Repeat("A", 1<<20))+`]}`); large.Tokens != base.Tokens || large.TextBytes != 0 {
+	if large := keysOf(t, k, `{"messages":[`+system+`,`+image(strings.Repeat("A", 1<<20))+`]}`); large.Tokens != base.Tokens || large.Witness() != (Witness{}) {
 		t.Errorf("an image's size changed the estimate from %d to %d tokens", base.Tokens, large.Tokens)
 	}
 }
@@ -102,22 +114,42 @@ func TestARequestThatGetsNoWorkerHasContentKeys(t *testing.T) {
 }
 
 func FuzzAnyObjectHasSoundKeys(f *testing.F) {
-	f.Add(`{"tools":[1],"messages":[{"role":"user","content":["a",{"type":"x"},{"text":"b"}],"tool_calls":{}},3]}`, true)
-	f.Add(`{"messages":[{"role":"user","content":"hello"}],"prompt":[1,2]}`, false)
-	keyers := []*Keyer{NewKeyer("m", "", nil, nil), simKeyer(f, "", NewWorkers(8, 8, time.Minute))}
-	f.Fuzz(func(t *testing.T, body string, chat bool) {
-		req, err := openai.Scan(map[bool]openai.Kind{true: openai.Chat, false: openai.Completion}[chat], []byte(body))
+	for kind, body := range map[openai.Kind]string{
+		openai.Chat:       `{"tools":[1,{"a":2}],"messages":[{"role":"user","content":["a",{"type":"x"},{"text":"b"}],"tool_calls":{}},3]}`,
+		openai.Completion: `{"messages":[{"role":"user","content":"hello"}],"prompt":[1,2],"n":2}`,
+		openai.Messages: `{"system":"x-anthropic-billing-header: 1\nb","messages":[{"role":"user","content":[{"type":"tool_result",` +
+			`"content":[{"type":"image","source":{}},{"type":"document","source":{"type":"text","data":"d"}}]}]}]}`,
+		openai.Responses:  `{"instructions":"a","input":[{"type":"function_call","name":"f","arguments":"{}"}],"previous_response_id":""}`,
+		openai.Embeddings: `{"input":[[1,2],"a",{"image":"b"},[{"role":"user","content":"c"}]],"images":["d"]}`,
+		openai.Rerank:     `{"query":"a","documents":["b",{"content":[{"image_url":"c"}]}]}`,
+		openai.Tokenize:   `{"prompt":"a"}`,
+	} {
+		f.Add(body, uint8(kind))
+	}
+	f.Add(`{"messages":[{"role":"assistant","reasoning_content":"a"}],"reasoning_effort":"low","chat_template_kwargs":{"a":1}}`, uint8(0))
+	workers := NewWorkers(8, 8, time.Minute)
+	asking := NewAskingKeyer("m", "", func(_ context.Context, path string, body []byte) ([]byte, error) {
+		if _, err := openai.Scan(openai.Tokenize, body); err != nil {
+			panic(fmt.Sprintf("%s was sent %s: %v", path, body, err))
+		}
+		return []byte(`{"tokens":[1,2,3,4,5]}`), nil
+	}, workers)
+	keyers := []*Keyer{NewKeyer("m", "", nil, nil), simKeyer(f, "", workers), asking}
+	f.Fuzz(func(t *testing.T, body string, kind uint8) {
+		req, err := openai.Scan(openai.Kind(kind)%(openai.Detokenize+1), []byte(body))
 		if err != nil {
 			return
 		}
 		for _, k := range keyers {
-			keys := k.Key(t.Context(), req, 4)
+			keys, again := k.Key(t.Context(), req, 4), k.Key(t.Context(), req, 4)
 			o := keys.Outline
 			if keys.BlockTokens < 1 || len(keys.Blocks)*keys.BlockTokens > keys.Tokens || len(o.Own) != len(o.Ends) ||
-				!slices.IsSorted(append(o.Ends, keys.Tokens)) {
+				!slices.IsSorted(append(o.Ends, keys.Tokens)) || keys.Exact != (keys.Untokenized == nil) ||
+				!slices.Equal(keys.Blocks, again.Blocks) || !slices.Equal(o.Own, again.Outline.Own) {
 				t.Fatalf("%+v", keys.Prompt)
 			}
 			keys.Release()
+			again.Release()
 		}
 	})
 }

@@ -48,3 +48,11 @@ func (w *Workers) acquire(ctx context.Context) error {
 }
 
 func (w *Workers) release() { <-w.permits }
+
+// resized returns n separate workers with the same queue length and wait. For those of nil, nothing waits.
+func (w *Workers) resized(n int) *Workers {
+	if w == nil {
+		return NewWorkers(n, 0, 0)
+	}
+	return NewWorkers(n, int(w.queueLength), w.maxWait)
+}
