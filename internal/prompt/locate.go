@@ -1,27 +1,28 @@
 package prompt
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/inferrail/inferrail/internal/prompt/hub"
 )
 
-// repoSpec matches name or org/name, and an optional @revision. No part can climb out of the cache.
-var repoSpec = regexp.MustCompile(`^((?:\w[\w.-]*/)?\w[\w.-]*)(?:@(\w[\w.-]*(?:/\w[\w.-]*)*))?$`)
+// Download starts the name of a tokenizer that Locate fetches. The same name without it is read from the cache alone.
+const Download = "hf://"
 
-// Locate returns the directory that holds spec's tokenizer. spec is a model directory, or org/name[@revision] in the
-// local Hugging Face cache. It never uses the network.
+// Locate returns the directory that holds spec's tokenizer. spec is a model directory, org/name[@revision] in the
+// local Hugging Face cache, or hf://org/name[@revision]. Only the last uses the network, and may take minutes.
 func Locate(spec string) (dir string, err error) {
 	if spec == "" {
 		return "", errors.New("no tokenizer is named; give a model directory or org/name")
 	}
-	if repo, ok := strings.CutPrefix(spec, "hf://"); ok {
-		name, revision, _ := strings.Cut(repo, "@")
-		return "", fmt.Errorf("hf:// is not in this release; run `%s`, then name the tokenizer %s",
-			downloadCommand(name, revision), repo)
+	if name, ok := strings.CutPrefix(spec, Download); ok {
+		return download(name)
 	}
 	info, err := os.Stat(spec)
 	switch {
@@ -34,17 +35,42 @@ func Locate(spec string) (dir string, err error) {
 	case errors.Is(err, os.ErrPermission):
 		return "", fmt.Errorf("tokenizer: %w; let this user read it", err)
 	}
-	match := repoSpec.FindStringSubmatch(spec)
-	if match == nil {
+	repo, ok := hub.Parse(spec)
+	if !ok {
 		return "", fmt.Errorf("there is no directory %q; name a model directory, or org/name in the Hugging Face cache", spec)
 	}
-	cache := hubCache()
-	dir = snapshotDir(filepath.Join(cache, "models--"+strings.ReplaceAll(match[1], "/", "--")), match[2])
-	if dir == "" || tokenizerFile(dir) == "" {
-		return "", fmt.Errorf("tokenizer %q is neither a directory nor in the Hugging Face cache at %s; fix the path, or run `%s`",
-			spec, cache, downloadCommand(match[1], match[2]))
+	if dir = cachedTokenizer(repo); dir == "" {
+		return "", fmt.Errorf("tokenizer %q is neither a directory nor in the Hugging Face cache at %s; "+
+			"fix the path, or name it %s to download it", spec, hub.CacheDir(), Download+spec)
 	}
 	return dir, nil
+}
+
+// download settles for the cached copy whenever the hub gives no other, so that a restart does not depend on the hub.
+func download(name string) (dir string, err error) {
+	repo, ok := hub.Parse(name)
+	if !ok {
+		return "", fmt.Errorf("tokenizer %q must have the form hf://org/name or hf://org/name@revision", Download+name)
+	}
+	if dir, err = repo.Download(context.Background()); err == nil {
+		return dir, nil
+	}
+	if dir = cachedTokenizer(repo); dir != "" {
+		return dir, nil
+	}
+	if errors.Is(err, hub.ErrNoTokenizer) {
+		err = fmt.Errorf("%w; name the repository that the model was made from, or use %s", err, Engine)
+	} else if _, ok := errors.AsType[*fs.PathError](err); ok {
+		err = fmt.Errorf("%w; set HF_HOME to a directory that this user can write to", err)
+	}
+	return "", fmt.Errorf("tokenizer %s is not in the cache and could not be downloaded: %w", Download+name, err)
+}
+
+func cachedTokenizer(repo hub.Repo) string {
+	if dir := repo.Cached(); dir != "" && tokenizerFile(dir) != "" {
+		return dir
+	}
+	return ""
 }
 
 // tokenizerFile returns the path of dir's tokenizer file, or "" if it has none.
@@ -57,47 +83,4 @@ func tokenizerFile(dir string) string {
 		}
 	}
 	return ""
-}
-
-// hubCache follows huggingface_hub's order of precedence.
-func hubCache() string {
-	home, _ := os.UserHomeDir() // without one, the paths below are relative and lead nowhere
-	for _, place := range [...]struct{ variable, below string }{
-		{"HF_HUB_CACHE", ""}, {"HUGGINGFACE_HUB_CACHE", ""}, {"HF_HOME", "hub"}, {"XDG_CACHE_HOME", "huggingface/hub"},
-	} {
-		dir := os.Getenv(place.variable)
-		if rest, ok := strings.CutPrefix(dir, "~/"); ok {
-			dir = filepath.Join(home, rest)
-		}
-		if dir != "" {
-			return filepath.Join(dir, place.below)
-		}
-	}
-	return filepath.Join(home, ".cache", "huggingface", "hub")
-}
-
-// snapshotDir resolves a branch, tag or commit in a cached repository. It returns "" if there is no such snapshot.
-func snapshotDir(repo, revision string) string {
-	if revision == "" {
-		revision = "main"
-		// A download by commit leaves no branch, and an engine still names the model without it.
-		if only, _ := os.ReadDir(filepath.Join(repo, "snapshots")); len(only) == 1 {
-			return filepath.Join(repo, "snapshots", only[0].Name())
-		}
-	}
-	if commit, err := os.ReadFile(filepath.Join(repo, "refs", revision)); err == nil {
-		revision = filepath.Base(strings.TrimSpace(string(commit)))
-	}
-	dir := filepath.Join(repo, "snapshots", revision)
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return ""
-	}
-	return dir
-}
-
-func downloadCommand(repo, revision string) string {
-	if revision != "" {
-		repo += " --revision " + revision
-	}
-	return "hf download " + repo + " --include '*.json' --include '*.jinja'"
 }

@@ -27,12 +27,11 @@ func TestLocateReadsTheHubCache(t *testing.T) {
 		}
 	}
 	for spec, want := range map[string]string{
-		"org/other":         "run `hf download org/other ",
-		"org/name@bare":     "--revision bare",
+		"org/other":         "name it hf://org/other to download it",
+		"org/name@bare":     "hf://org/name@bare",
 		"org/name@../aaa":   "there is no directory",
-		"hf://org/name":     "hf:// is not in this release",
-		"builtin:engine":    "builtin:engine is not in this release",
-		"builtin:other":     "builtin:sim and builtin:text",
+		"hf://org/../name":  "must have the form",
+		"builtin:other":     "builtin:sim",
 		home:                "has no tokenizer.json",
 		repo + "/refs/main": "is a file",
 	} {
