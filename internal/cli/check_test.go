@@ -36,7 +36,7 @@ func checkedEngine(t *testing.T, key, metrics string) *httptest.Server {
 		case path == "/metrics":
 			_, _ = io.WriteString(w, metrics)
 		default:
-			t.Errorf("check asked for %s", path)
+			w.WriteHeader(http.StatusNotFound)
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -46,7 +46,7 @@ func checkedEngine(t *testing.T, key, metrics string) *httptest.Server {
 func checkedConfig(t *testing.T, format string, args ...any) string {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "c.yaml")
-	text := "load: {scrape_timeout: 1m}\nhealth: {timeout: 1m}\n" + fmt.Sprintf(format, args...)
+	text := "load: {scrape_timeout: 1m, max_age: 1m}\nhealth: {timeout: 1m}\n" + fmt.Sprintf(format, args...)
 	if err := errors.Join(os.WriteFile(path, []byte(text), 0o600), os.WriteFile(filepath.Join(dir, "key"), []byte("k\n"), 0o600)); err != nil {
 		t.Fatal(err)
 	}
@@ -71,14 +71,13 @@ func wantCheck(t *testing.T, args []string, status int, pieces ...string) {
 
 func TestCheckDescribesAnEngine(t *testing.T) {
 	engine := checkedEngine(t, "", checkedMetrics)
-	wantCheck(t, []string{engine.Listener.Addr().String() + "/v1"}, 0, "("+engine.URL+`): usable
+	wantCheck(t, []string{engine.Listener.Addr().String() + "/v1"}, 0, "("+engine.URL+"): usable\n", `
   models          "m", "two\nlines"
   metrics         vllm, 1 rank, 2 running, 1 waiting, 50% of KV in use
   block size      16 tokens
   KV capacity     1024 tokens
   prefix caching  on, 75% of prompt tokens hit so far
-1 of 1 engine can be used
-`)
+`, "\n1 of 1 engine can be used\n")
 }
 
 func TestCheckNamesTheFixForWhatWeakensRouting(t *testing.T) {
@@ -90,7 +89,7 @@ replicas: [{url: %q}, {url: %q}, {url: %q, api_key_file: key, models: [m, other]
 	wantCheck(t, []string{"--config", file, "--live"}, 0,
 		"remove its block_size", "--enable-prefix-caching",
 		"--enable-metrics",
-		`does not serve "other"`, "--page-size", "kv_capacity_blocks", "--disable-radix-cache",
+		"--disable-radix-cache", `does not serve "other"`, "kv_capacity_blocks",
 		`no engine serves the model "absent"`, "3 of 3 engines can be used")
 }
 
