@@ -85,6 +85,10 @@ func TestLimits(t *testing.T) {
 		"one long value, often aliased": {
 			"x-a: &a " + strings.Repeat("z", 100_000) + "\nx-b: [" + strings.Repeat("*a,", 200) + "]", "c.yaml:2: aliases expand",
 		},
+		"one section, often aliased": {"x-a: &a {url: a}\nreplicas: [" + strings.Repeat("*a,", 100_000) + "]", "c.yaml:2: aliases expand"},
+		"one mistake, often aliased": {
+			"x-a: &a {url: a, ulr: b}\nreplicas: [" + strings.Repeat("*a,", 5000) + "]", "the config has at least 1000 problems:",
+		},
 		"problems": {"replicas:\n" + strings.Repeat("- url: 1\n", 250), "\nand 50 more"},
 		"name":     {replica + "models: [{name: " + strings.Repeat("m", 1025) + "}]", "limit of 1024 bytes"},
 		"id":       {"replicas: [{url: a, id: " + strings.Repeat("i", 257) + "}]", "up to 256"},
@@ -95,6 +99,26 @@ func TestLimits(t *testing.T) {
 				t.Errorf("got %.300v, want %q", err, c.want)
 			}
 		})
+	}
+}
+
+func TestRepeatedMistakesStopTheReading(t *testing.T) {
+	text := "x-a: &a {url: a"
+	for i := range 500 {
+		text += fmt.Sprintf(", key_%d: 1", i)
+	}
+	allocations := func(aliases int) float64 {
+		data := []byte(text + "}\nreplicas: [" + strings.Repeat("*a,", aliases) + "]")
+		return testing.AllocsPerRun(1, func() { build(newReport("c.yaml"), data, Overrides{}) })
+	}
+	if few, many := allocations(3), allocations(600); many > 2*few {
+		t.Errorf("600 aliases took %v allocations, and 3 took %v", many, few)
+	}
+}
+
+func TestJoinedFilesMayEachHaveAByteOrderMark(t *testing.T) {
+	if cfg := mustLoad(t, "\ufeffreplicas: [{url: a}]\r\n\ufeffretry:\r\n  max_attempts: \"7\"\r\n"); cfg.Retry.MaxAttempts != 7 {
+		t.Errorf("got %+v", cfg.Retry)
 	}
 }
 

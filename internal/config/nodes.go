@@ -12,6 +12,9 @@ type entry struct {
 // entries lists a mapping's keys in order, with those that << merges in, and reports any that it repeats. A key of
 // the mapping's own wins over a merged one, and an earlier merge over a later.
 func entries(r *report, n *yaml.Node, path string) []entry {
+	if r.full() {
+		return nil
+	}
 	var own, merged []entry
 	seen := map[string]int{}
 	for i := 0; i+1 < len(n.Content); i += 2 {

@@ -8,8 +8,12 @@ import (
 	"strings"
 )
 
-// maxProblems bounds one report, and separately its warnings.
-const maxProblems = 200
+const (
+	// maxProblems bounds one report, and separately its warnings.
+	maxProblems = 200
+	// maxUnlisted is how many more are counted before the reading stops. Aliases can repeat a mistake a million times.
+	maxUnlisted = 800
+)
 
 // A Problem is one mistake in a config file.
 type Problem struct {
@@ -44,12 +48,16 @@ func (e *FileError) Error() string {
 	if len(e.Problems) == 1 {
 		return e.Problems[0].String()
 	}
-	lines := []string{fmt.Sprintf("the config has %d problems:", len(e.Problems)+e.More)}
+	bound := ""
+	if e.More == maxUnlisted {
+		bound = "at least "
+	}
+	lines := []string{fmt.Sprintf("the config has %s%d problems:", bound, len(e.Problems)+e.More)}
 	for _, p := range e.Problems {
 		lines = append(lines, p.String())
 	}
 	if e.More > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", e.More))
+		lines = append(lines, fmt.Sprintf("and %s%d more", bound, e.More))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -90,6 +98,9 @@ func newReport(file string) *report {
 	}
 }
 
+// full reports whether there are so many problems that looking for more is pointless.
+func (r *report) full() bool { return r.more == maxUnlisted }
+
 // failf records a problem with the value at path.
 func (r *report) failf(path, format string, args ...any) {
 	if r.hasFailed(path) {
@@ -108,7 +119,7 @@ func (r *report) failAtf(line int, path, format string, args ...any) {
 	switch {
 	case r.guessed[line]:
 	case len(r.problems) == maxProblems:
-		r.more++
+		r.more = min(r.more+1, maxUnlisted)
 	default:
 		r.problems = append(r.problems, Problem{r.file, line, path, fmt.Sprintf(format, args...)})
 	}

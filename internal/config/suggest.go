@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // suggestKey says how to fix an unknown key in a section, and which of the section's keys was meant, if one was.
@@ -33,8 +34,8 @@ func suggestKey(fields []field, key string) (meant, fix string) {
 	if len(longer) > 0 {
 		return "", "did you mean " + either(longer) + "?"
 	}
-	if homes := homesOf(key, reflect.TypeFor[Config](), ""); len(homes) > 0 {
-		return "", "it belongs " + either(homes) + ", so check its indentation"
+	if places := homes()[key]; len(places) > 0 {
+		return "", "it belongs " + either(places) + ", so check its indentation"
 	}
 	if len(active) == 0 {
 		active = keys
@@ -42,26 +43,31 @@ func suggestKey(fields []field, key string) (meant, fix string) {
 	return "", "the keys here are " + strings.Join(active, ", ")
 }
 
-// homesOf lists the sections that have a key of this name.
-func homesOf(key string, section reflect.Type, path string) []string {
-	var homes []string
+// homes gives, for each key, the sections that have it.
+var homes = sync.OnceValue(func() map[string][]string {
+	places := map[string][]string{}
+	addHomes(places, reflect.TypeFor[Config](), "")
+	return places
+})
+
+func addHomes(places map[string][]string, section reflect.Type, path string) {
+	place := "under " + path
+	if path == "" {
+		place = "at the top level"
+	}
 	for _, f := range fieldsOf(section) {
-		switch {
-		case f.key == key && path == "":
-			homes = append(homes, "at the top level")
-		case f.key == key:
-			homes = append(homes, "under "+path)
-		}
+		places[f.key] = append(places[f.key], place)
 		inner := f.Type
 		if inner.Kind() == reflect.Slice {
 			inner = inner.Elem()
 		}
 		if inner.Kind() == reflect.Struct && !f.inert {
-			homes = append(homes, homesOf(key, inner, child(path, f.key))...)
+			addHomes(places, inner, child(path, f.key))
 		}
 	}
-	return homes
 }
+
+var withoutSeparators = strings.NewReplacer("_", "", "-", "", " ", "")
 
 // nearest returns the choice that word is a slip of the hand away from, or "".
 func nearest(word string, choices []string) string {
@@ -69,11 +75,14 @@ func nearest(word string, choices []string) string {
 	if len(word) > longest {
 		return ""
 	}
-	plain := strings.NewReplacer("_", "", "-", "", " ", "")
-	word = plain.Replace(strings.ToLower(word))
+	word = withoutSeparators.Replace(strings.ToLower(word))
 	best, bound := "", min(3, max(1, len(word)/3))
 	for _, choice := range choices {
-		if d := editDistance(word, plain.Replace(choice)); d <= bound {
+		bare := withoutSeparators.Replace(choice)
+		if max(len(word)-len(bare), len(bare)-len(word)) > bound {
+			continue
+		}
+		if d := editDistance(word, bare); d <= bound {
 			best, bound = choice, d-1
 		}
 	}

@@ -16,9 +16,10 @@ const (
 	// maxFileBytes is also the most that a Kubernetes ConfigMap holds: room for some ten thousand replicas.
 	maxFileBytes = 1 << 20
 	// maxExpandedBytes and maxDepth bound the document with every alias written out. Each value counts for its text
-	// and valueBytes more.
+	// and valueBytes more, and a section that an alias repeats for sectionBytes, about what it takes once decoded.
 	maxExpandedBytes = 16 << 20
 	valueBytes       = 16
+	sectionBytes     = 256
 	maxDepth         = 64
 )
 
@@ -33,7 +34,8 @@ func toUTF8(data []byte) string {
 		}
 	}
 	data = bytes.TrimLeft(data, "\ufeff")
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	return strings.ReplaceAll(text, "\n\ufeff", "\n") // Files that were joined keep a mark each.
 }
 
 // parseYAML returns the file's one document, which is nil for an empty file and is safe to walk through aliases.
@@ -153,6 +155,9 @@ func withinLimits(r *report, n *yaml.Node, via, depth int, budget *int) bool {
 	line := n.Line
 	if via > 0 {
 		line = via
+	}
+	if via > 0 && n.Kind == yaml.MappingNode {
+		*budget -= sectionBytes
 	}
 	if *budget -= valueBytes + len(n.Value); *budget < 0 {
 		r.failAtf(line, "", "aliases expand the file past the limit of %d MiB: use fewer aliases inside anchors",
