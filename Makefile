@@ -13,9 +13,11 @@ UV_VERSION       := 0.13.15
 UV               := .cache/uv-$(UV_VERSION)/bin/uv
 VENV             := .cache/venv
 VLLM_VENV        := .cache/vllm
+TOKENIZERS_VENV  := .cache/tokenizers
 
 .DEFAULT_GOAL := build
 .PHONY: build test race lint test-sdk test-corpus test-engines fuzz bench report lock help
+.PHONY: test-tokenizers bench-tokenizers
 
 build: ## Build bin/inferrail
 	CGO_ENABLED=0 go build -o bin/inferrail ./cmd/inferrail
@@ -43,6 +45,10 @@ test-corpus: ## Compare templates and tokenizers with transformers' output in $I
 test-engines: $(VENV)/installed $(VLLM_VENV)/installed ## Route conversations to two real vLLM engines on CPU
 	INFERRAIL_VLLM_VENV="$(CURDIR)/$(VLLM_VENV)" HF_HOME="$(CURDIR)/.cache/huggingface" $(VENV)/bin/pytest -s tests/engines
 
+test-tokenizers: $(TOKENIZERS_VENV)/installed ## Compare some hundred generated tokenizers with transformers itself
+	$(TOKENIZERS_VENV)/bin/python tests/tokenizers/variants.py --seed 2 --texts 3000 --mixes 280 .cache/variants.json.gz
+	INFERRAIL_TOKENIZER_VARIANTS="$(CURDIR)/.cache/variants.json.gz" go test -run Variants ./internal/prompt/tokenizer
+
 # Go fuzzes one target of one package at a time.
 fuzz: ## Run every fuzz target for FUZZTIME
 	@set -e; for pkg in $$(go list ./...); do \
@@ -57,6 +63,9 @@ bench: ## Measure the router, and the gateway's CPU beside nginx's (needs nginx,
 	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
 	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
 
+bench-tokenizers: $(TOKENIZERS_VENV)/installed ## Measure the corpus's tokenizers beside Hugging Face's and fastokens
+	$(TOKENIZERS_VENV)/bin/python tests/tokenizers/bench.py "$(CORPUS)/tokenizers"
+
 report: build ## Run every sweep that results/ lacks, and rebuild bench/report (needs the traces in TRACES)
 	set -e; for sweep in bench/sweeps/*.toml; do bin/inferrail bench sweep $$sweep --traces "$(TRACES)"; done
 	bin/inferrail bench sweep bench/sweeps/sockets.toml --live --jobs 6 --out results/sockets_live
@@ -66,6 +75,7 @@ LOCK := $(UV) pip compile --quiet --no-annotate --python-version 3.11 --custom-c
 
 lock: $(UV) ## Pin the Python requirements anew after a change to a requirements.in
 	$(LOCK) --universal tests/requirements.in -o tests/requirements.txt
+	$(LOCK) --universal tests/tokenizers/requirements.in -o tests/tokenizers/requirements.txt
 	$(LOCK) --python-platform x86_64-manylinux_2_34 --override tests/engines/overrides.in \
 		tests/engines/requirements.in -o tests/engines/requirements.txt
 
@@ -82,6 +92,11 @@ $(UV):
 	.cache/uv-$(UV_VERSION)/bin/pip install --quiet uv==$(UV_VERSION)
 
 $(VENV)/installed: tests/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+$(TOKENIZERS_VENV)/installed: tests/tokenizers/requirements.txt
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --requirement $<
 	touch $@

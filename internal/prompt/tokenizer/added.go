@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
@@ -16,23 +17,34 @@ const maxAddedBytes = 256
 // addedToken is a token that is found in the text before the text is split.
 type addedToken struct {
 	text       string
+	id         uint32
+	special    bool
 	normalized bool
-	flag       string // one of lstrip, rstrip and single_word, if any is set
+	flags      tokenFlags
 }
+
+type tokenFlags uint8
+
+const (
+	stripLeft tokenFlags = 1 << iota
+	stripRight
+	singleWord
+)
 
 // readAdded reads a token written as its text or as an object. Unless it says otherwise, a special token is not
 // normalised and any other is.
 func readAdded(v jsonview.Value, special bool) addedToken {
 	if v.Kind() == jsonview.String {
-		return addedToken{text: v.Text(), normalized: !special}
+		return addedToken{text: v.Text(), special: special, normalized: !special}
 	}
-	token := addedToken{text: v.Get("content").Text(), normalized: !special && !v.Get("special").Bool()}
+	token := addedToken{text: v.Get("content").Text(), special: special || v.Get("special").Bool()}
+	token.normalized = !token.special
 	if normalized := v.Get("normalized"); isSet(normalized) {
 		token.normalized = normalized.Bool()
 	}
-	for _, flag := range [...]string{"lstrip", "rstrip", "single_word"} {
+	for i, flag := range [...]string{"lstrip", "rstrip", "single_word"} {
 		if v.Get(flag).Bool() {
-			token.flag = flag
+			token.flags |= 1 << i
 		}
 	}
 	return token
@@ -60,14 +72,14 @@ func (t *Tokenizer) addTokens(f files, p pipeline, vocab vocabulary) error {
 	}
 	for _, token := range special {
 		if p.resetsSpecial {
-			token = addedToken{text: token.text}
+			token = addedToken{text: token.text, special: true}
 		}
 		if _, known := latest[token.text]; !known || p.resetsSpecial {
 			all, latest[token.text] = append(all, token), token
 		}
 	}
 
-	early, late := map[string]uint32{}, map[string]uint32{}
+	early, late := map[string]*addedToken{}, map[string]*addedToken{}
 	next := uint32(len(vocab))
 	for _, first := range all {
 		token := latest[first.text]
@@ -75,27 +87,46 @@ func (t *Tokenizer) addTokens(f files, p pipeline, vocab vocabulary) error {
 		switch {
 		case token.text == "":
 			continue
-		case token.flag != "":
-			return declined("the flag %s on added token %.60q", token.flag, token.text)
 		case len(token.text) > maxAddedBytes:
 			return declined("added token %.60q, of more than %d bytes,", token.text, maxAddedBytes)
+		case !utf8.ValidString(token.text):
+			return fmt.Errorf("added token %.60q is not UTF-8", token.text)
 		}
-		id, known := vocab[token.text]
-		if !known {
-			id = next
+		var known bool
+		if token.id, known = vocab[token.text]; !known {
+			token.id = next
 		}
-		next = max(next, id+1)
-		switch {
-		case !token.normalized:
-			early[token.text] = id
-		case t.nfc != nil && string(t.nfc.normalize(new(scratch), []byte(token.text))) != token.text:
-			return declined("added token %.60q, which NFC changes,", token.text)
-		default:
-			late[token.text] = id
+		if next = max(next, token.id+1); !token.normalized {
+			early[token.text] = &token
+			continue
+		}
+		text := string(t.normalize(new(scratch), []byte(token.text), afterToken))
+		if late[text] != nil {
+			return declined("added token %.60q, which is normalised to the same text as another,", token.text)
+		}
+		late[text] = &token
+	}
+	t.outer, t.inner = nestMatchers(early)
+	t.late = newMatcher(late)
+	t.late.keepsSpaces = p.spacesEarly
+	t.cuts = newCutRule(t, late)
+	return nil
+}
+
+// nestMatchers sets the special tokens, which frame a chat's messages, apart from the others, so that a Cache can keep
+// a message whole. Gemma has added tokens for line breaks and HTML tags. If looking for the two kinds in turn could
+// find other tokens than looking for them at once, all are outer.
+func nestMatchers(tokens map[string]*addedToken) (outer, inner matcher) {
+	special, plain := maps.Clone(tokens), maps.Clone(tokens)
+	maps.DeleteFunc(special, func(_ string, token *addedToken) bool { return !token.special })
+	maps.DeleteFunc(plain, func(_ string, token *addedToken) bool { return token.special })
+	outer = newMatcher(special)
+	for text, token := range tokens {
+		if token.flags != 0 || !token.special && outer.startsWithin(text) {
+			return newMatcher(tokens), matcher{}
 		}
 	}
-	t.added, t.addedLate = newMatcher(early), newMatcher(late)
-	return nil
+	return outer, newMatcher(plain)
 }
 
 // listedTokens returns the tokens that transformers adds to a tokenizer once it has built it.
@@ -138,8 +169,8 @@ func specialTokens(f files, p pipeline) (named map[string]string, all []addedTok
 	names := []string{"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}
 	standard := len(names)
 	tokens := map[string]addedToken{}
-	for _, name := range p.endOfTextFor {
-		tokens[name] = addedToken{text: "<|endoftext|>"}
+	for name, text := range p.defaultTokens {
+		tokens[name] = addedToken{text: text, special: true}
 	}
 	set := func(name string, v jsonview.Value) {
 		if _, known := tokens[name]; !known && !slices.Contains(names[:standard], name) {

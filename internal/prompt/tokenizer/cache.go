@@ -1,8 +1,6 @@
 package tokenizer
 
 import (
-	"bytes"
-	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,15 +11,12 @@ import (
 const (
 	// minCachedBytes is the length below which a piece is as quick to encode as to remember.
 	minCachedBytes = 24
-	// A long piece is cut once it has minCutBytes, at a point chosen among the next cutWindowBytes.
-	minCutBytes    = 1024
-	cutWindowBytes = 1024
 	// entryTokens is an entry's own size, counted in ids, so that the token limit also limits memory.
 	entryTokens = 32
 )
 
 // Cache encodes as its Tokenizer does, and remembers the ids of the most recently seen pieces of text. A piece is
-// the text between added tokens, such as one message of a chat, or about a kilobyte of a longer one. A Cache is safe
+// the text between special tokens, such as one message of a chat, or about a kilobyte of a longer one. A Cache is safe
 // for concurrent use.
 type Cache struct {
 	tokenizer    *Tokenizer
@@ -49,7 +44,11 @@ func NewCache(t *Tokenizer, limit int) *Cache {
 
 // Encode is Tokenizer.Encode.
 func (c *Cache) Encode(dst []uint32, text []byte) ([]uint32, error) {
-	return c.tokenizer.added.split(dst, text, c.encodeBetween)
+	s := c.tokenizer.borrow()
+	defer c.tokenizer.release(s)
+	return c.tokenizer.outer.split(dst, text, textStart, func(dst []uint32, text []byte, where place) ([]uint32, error) {
+		return c.encodeBetween(s, dst, text, where)
+	})
 }
 
 // Stats counts the pieces that were found, and those that had to be encoded.
@@ -59,42 +58,51 @@ func (c *Cache) Stats() (hits, misses uint64) {
 
 // encodeBetween encodes a long text piece by piece. Once it has found all the pieces, the text has repeated as a
 // whole, and is remembered as one entry that later requests find without cutting it up.
-func (c *Cache) encodeBetween(dst []uint32, text []byte) (_ []uint32, err error) {
+func (c *Cache) encodeBetween(s *scratch, dst []uint32, text []byte, where place) (_ []uint32, err error) {
 	if len(text) <= minCutBytes+cutWindowBytes {
-		dst, _, err = c.encodePieces(dst, text)
+		dst, _, err = c.encodePieces(s, dst, text, where)
 		return dst, err
 	}
-	key, start := xxh3.Hash128(text), len(dst)
+	key, start := c.key(text, where), len(dst)
 	if e := c.get(key); e != nil {
 		return append(dst, e.ids...), nil
 	}
-	dst, repeated, err := c.encodePieces(dst, text)
+	dst, repeated, err := c.encodePieces(s, dst, text, where)
 	if err == nil && repeated {
 		c.put(key, dst[start:])
 	}
 	return dst, err
 }
 
-func (c *Cache) encodePieces(dst []uint32, text []byte) (_ []uint32, allFound bool, err error) {
+func (c *Cache) encodePieces(s *scratch, dst []uint32, text []byte, where place) (_ []uint32, allFound bool, err error) {
 	allFound = true
-	for len(text) > 0 && err == nil {
-		piece := text[:c.tokenizer.pieceLen(text)]
+	for ; len(text) > 0 && err == nil; where = afterCut {
+		piece := text[:c.tokenizer.cuts.pieceLen(text)]
 		if text = text[len(piece):]; len(piece) < minCachedBytes {
-			dst, err = c.tokenizer.encodePiece(dst, piece)
+			dst, err = c.tokenizer.encodePiece(s, dst, piece, where)
 			continue
 		}
-		key, start := xxh3.Hash128(piece), len(dst)
+		key, start := c.key(piece, where), len(dst)
 		if e := c.get(key); e != nil {
 			dst = append(dst, e.ids...)
 			continue
 		}
 		allFound = false
 		c.misses.Add(1)
-		if dst, err = c.tokenizer.encodePiece(dst, piece); err == nil {
+		if dst, err = c.tokenizer.encodePiece(s, dst, piece, where); err == nil {
 			c.put(key, dst[start:])
 		}
 	}
 	return dst, allFound, err
+}
+
+// key tells a piece's places apart only if the tokenizer does.
+func (c *Cache) key(piece []byte, where place) xxh3.Uint128 {
+	key := xxh3.Hash128(piece)
+	if c.tokenizer.addsSpace() {
+		key.Lo += uint64(where)
+	}
+	return key
 }
 
 func (c *Cache) get(key xxh3.Uint128) *entry {
@@ -136,36 +144,4 @@ func (e *entry) unlink() { e.prev.next, e.next.prev = e.next, e.prev }
 func (e *entry) linkAfter(prev *entry) {
 	e.prev, e.next = prev, prev.next
 	prev.next.prev, prev.next = e, e
-}
-
-// pieceLen measures the first piece of text, which has no added token of the early kind. The piece ends where the
-// pattern allows a cut, so encoding the pieces one by one gives the ids of the whole.
-func (t *Tokenizer) pieceLen(text []byte) int {
-	if len(text) <= minCutBytes || len(t.addedLate.spaced) > 0 {
-		return len(text)
-	}
-	at := landmark(text[:min(len(text), minCutBytes+cutWindowBytes)])
-	for at < len(text) && (text[at] != ' ' && text[at-1] != '\n' || !t.pattern.cutsAt(text, at)) {
-		at++
-	}
-	return at
-}
-
-// landmark picks one in four of the line or sentence ends after minCutBytes, by the text just before them. Two texts
-// that differ only near their start soon pick the same one, and share every piece from there on. Without any it
-// returns minCutBytes, which still serves texts that differ only near their end.
-func landmark(text []byte) int {
-	const goldenRatio = 0x9E3779B97F4A7C15
-	for _, end := range [...]byte{'\n', '.'} {
-		for at := minCutBytes; ; {
-			i := bytes.IndexByte(text[at:], end)
-			if i < 0 {
-				break
-			}
-			if at += i + 1; binary.LittleEndian.Uint64(text[at-8:])*goldenRatio>>62 == 0 {
-				return at
-			}
-		}
-	}
-	return minCutBytes
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -68,22 +69,40 @@ func TestCacheDropsTheLeastRecentlyUsed(t *testing.T) {
 }
 
 func TestAnEditedTextMostlyHits(t *testing.T) {
-	tok := load(t, fixtures+"qwen3")
-	cache, text := NewCache(tok, 1<<20), prose(tok, 1, 64<<10)
-	pieces := missesOf(t, cache, text)
-	for place, edited := range map[string][]byte{
-		"end":   slices.Concat(text, []byte(" It is noon.")),
-		"start": slices.Concat(prose(tok, 2, 700), text),
-	} {
-		if misses := missesOf(t, cache, edited); misses == 0 || misses > pieces/3 {
-			t.Errorf("an edit at the %s missed %d of %d pieces", place, misses, pieces)
+	r, words := readRecording(t), load(t, fixtures+"qwen3").Words()
+	text := prose(words, 1, 64<<10)
+	for _, name := range []string{"Qwen2Tokenizer", "o200k", "deepseek", "Llama-legacy", "prepend", "replace"} {
+		tok := r.load(t, name)
+		cache := NewCache(tok, 1<<20)
+		pieces := missesOf(t, cache, text)
+		for place, edited := range map[string][]byte{
+			"end":   slices.Concat(text, []byte(" It is noon.")),
+			"start": slices.Concat(prose(words, 2, 700), text),
+		} {
+			if misses := missesOf(t, cache, edited); misses == 0 || misses > pieces/3 {
+				t.Errorf("%s: an edit at the %s missed %d of %d pieces", name, place, misses, pieces)
+			}
 		}
+	}
+}
+
+func TestPlainAddedTokensDoNotBreakUpAMessage(t *testing.T) {
+	tok, err := Load(modelDir(smallFile, `{"added_tokens_decoder":{"4":{"content":"<s>","special":true},
+		"5":{"content":"\n","normalized":false},"6":{"content":"<b>","normalized":false}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	message := strings.Repeat("ab ab ab ab ab ab ab ab ab<b>ab\n", 20)
+	cache := NewCache(tok, 1000)
+	missesOf(t, cache, []byte(message+"<s>"+message))
+	if hits, misses := cache.Stats(); hits != 1 || misses != 1 {
+		t.Errorf("%d hits and %d misses, want one of each", hits, misses)
 	}
 }
 
 func TestASeenTextAllocatesNothing(t *testing.T) {
 	tok := load(t, fixtures+"qwen3")
-	cache, text := NewCache(tok, 1<<20), slices.Concat([]byte("<|im_start|>"), prose(tok, 1, 32<<10), []byte("<|im_end|>\n"))
+	cache, text := NewCache(tok, 1<<20), slices.Concat([]byte("<|im_start|>"), prose(tok.Words(), 1, 32<<10), []byte("<|im_end|>\n"))
 	ids, _ := cache.Encode(nil, text)
 	if n := testing.AllocsPerRun(200, func() { ids, _ = cache.Encode(ids[:0], text) }); n != 0 {
 		t.Errorf("%v allocations a call", n)

@@ -3,7 +3,6 @@
 package tokenizer
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,20 +22,16 @@ func corpusDir(tb testing.TB, below ...string) string {
 	return filepath.Join(dir, filepath.Join(below...))
 }
 
+func corpusNames() []string {
+	return []string{"qwen3", "llama3_1", "deepseek_v3", "gptoss", "gemma3", "llama2"}
+}
+
 func TestCorpusTextsGiveTheIDsOfTransformers(t *testing.T) {
-	for _, name := range []string{"qwen3", "llama3_1"} {
+	for _, name := range corpusNames() {
 		t.Run(name, func(t *testing.T) {
 			tok := load(t, corpusDir(t, "tokenizers", name))
 			checkCases(t, tok, corpusDir(t, "encode", name+".jsonl.gz"))
 		})
-	}
-}
-
-func TestCorpusOtherFamiliesAreDeclined(t *testing.T) {
-	for _, name := range []string{"deepseek_v3", "gemma3", "gptoss", "llama2"} {
-		if _, err := Load(os.DirFS(corpusDir(t, "tokenizers", name))); !errors.Is(err, ErrDeclined) {
-			t.Errorf("%s: got %v, want it declined", name, err)
-		}
 	}
 }
 
@@ -48,8 +43,9 @@ func TestCorpusUnicodeTables(t *testing.T) {
 	readInto(t, corpusDir(t, "unicode.json.gz"), &want)
 	expected := new(classTable)
 	for name, c := range map[string]class{
-		`\s`: classSpace, `\p{Lu}`: classUpper, `\p{Lt}`: classUpper, `\p{Ll}`: classLower,
-		`\p{Lm}`: classCaseless, `\p{Lo}`: classCaseless, `\p{M}`: classMark, `\p{N}`: classNumber,
+		`\s`: classSpace, `\p{Lu}`: classUpper, `\p{Lt}`: classTitle, `\p{Ll}`: classLower,
+		`\p{Lm}`: classModifier, `\p{Lo}`: classOtherLetter, `\p{M}`: classMark, `\p{N}`: classNumber,
+		`\p{P}`: classPunct, `\p{S}`: classSymbol,
 	} {
 		for _, span := range want.Classes[name] {
 			for r := span[0]; r <= span[1]; r++ {
@@ -59,7 +55,7 @@ func TestCorpusUnicodeTables(t *testing.T) {
 	}
 	nfc := loadNormalizer()
 	for r := range rune(unicode.MaxRune + 1) {
-		if got := loadClasses()[r]; got != max(expected[r], classOther) {
+		if got := loadClasses()[r]; got&max(expected[r], classOther) == 0 {
 			t.Fatalf("%U is of class %b, want %b", r, got, expected[r])
 		}
 		if !utf8.ValidRune(r) || norm.Version != "15.0.0" {
@@ -75,7 +71,7 @@ func TestCorpusUnicodeTables(t *testing.T) {
 }
 
 func BenchmarkCorpus(b *testing.B) {
-	for _, name := range []string{"qwen3", "llama3_1"} {
+	for _, name := range corpusNames() {
 		b.Run(name, func(b *testing.B) { benchmarkTokenizer(b, corpusDir(b, "tokenizers", name)) })
 	}
 }

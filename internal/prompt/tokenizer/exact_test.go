@@ -3,16 +3,13 @@ package tokenizer
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/text/unicode/norm"
-	"golang.org/x/text/unicode/rangetable"
 )
 
 func load(tb testing.TB, dir string) *Tokenizer {
@@ -57,7 +54,7 @@ func checkCases(t *testing.T, tok *Tokenizer, path string) {
 		count++
 		for pass, encode := range []func([]uint32, []byte) ([]uint32, error){tok.Encode, cache.Encode, cache.Encode} {
 			if got, err := encode(nil, []byte(c.Text)); err != nil || !slices.Equal(got, c.IDs) {
-				t.Fatalf("line %d, pass %d: %+.300q\n got %.80v, %v\nwant %.80v", count, pass, c.Text, got, err, c.IDs)
+				t.Fatalf("line %d, pass %d: %+.300q\n got %.300s, %v\nwant %.300s", count, pass, c.Text, fmt.Sprint(got), err, fmt.Sprint(c.IDs))
 			}
 		}
 		if c.Special != nil && !slices.Equal(slices.Concat(before, c.IDs, after), c.Special) {
@@ -103,43 +100,4 @@ func TestAWordOverTheLimitIsRefused(t *testing.T) {
 			t.Errorf("got %d ids and %v", len(got), err)
 		}
 	}
-}
-
-// FuzzEncode checks what holds for any text: a cut that the pattern allows changes no id, both ways of merging agree,
-// and NFC is that of package norm wherever the two are meant to agree.
-func FuzzEncode(f *testing.F) {
-	f.Add("It's 12345  \n\nx. e\u0323\u0301 \u1100\u1161\u11a8 \r\n \xff'LL <think>\u0338")
-	var all []*Tokenizer
-	for _, name := range fixtureNames() {
-		all = append(all, load(f, fixtures+name))
-	}
-	old := rangetable.Assigned("9.0.0")
-	f.Fuzz(func(t *testing.T, input string) {
-		text := []byte(input[:min(len(input), 200)])
-		for _, tok := range all {
-			whole, _ := tok.encodePiece(nil, text)
-			for i := 1; i < len(text) && len(tok.addedLate.spaced) == 0; i++ {
-				if !tok.pattern.cutsAt(text, i) {
-					continue
-				}
-				left, _ := tok.encodePiece(nil, text[:i])
-				if got, _ := tok.encodePiece(left, text[i:]); !slices.Equal(got, whole) {
-					t.Fatalf("cut at %d: %v, whole: %v", i, got, whole)
-				}
-			}
-			if _, err := tok.Encode(nil, text); err != nil {
-				t.Fatal(err)
-			}
-			var s scratch
-			tok.bpe.spell(&s, text)
-			if short, long := tok.bpe.mergeShort(nil, slices.Clone(s.symbols)), tok.bpe.mergeLong(nil, &s); !slices.Equal(short, long) {
-				t.Fatalf("by search: %v, by queue: %v", short, long)
-			}
-		}
-		got, want := loadNormalizer().normalize(new(scratch), text), norm.NFC.Bytes(text)
-		differs := func(r rune) bool { return r >= utf8.RuneError || r == 0x34F || !unicode.Is(old, r) }
-		if !bytes.ContainsFunc(text, differs) && !bytes.ContainsFunc(want, differs) && !bytes.Equal(got, want) {
-			t.Fatalf("NFC gave %+q, want %+q", got, want)
-		}
-	})
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
@@ -29,39 +31,55 @@ type files struct {
 	model       jsonview.Value // config.json
 	specialMap  jsonview.Value // special_tokens_map.json
 	addedTokens jsonview.Value // added_tokens.json
+
+	repository string // "org/name", if that is known
 }
 
 // Load builds the tokenizer that transformers 5.17 builds from a model directory. tokenizer.json may be there as
 // tokenizer.json.gz.
-func Load(dir fs.FS) (*Tokenizer, error) {
+func Load(dir fs.FS) (*Tokenizer, error) { return loadRepository(dir, "") }
+
+// LoadDir is Load for a path. If that lies in a Hugging Face cache it names the repository, by which transformers
+// picks the class of a few models.
+func LoadDir(dir string) (*Tokenizer, error) {
+	repository := ""
+	for part := range strings.SplitSeq(filepath.ToSlash(dir), "/") {
+		if name, ok := strings.CutPrefix(part, "models--"); ok {
+			repository = strings.Replace(name, "--", "/", 1)
+		}
+	}
+	return loadRepository(os.DirFS(dir), repository)
+}
+
+func loadRepository(dir fs.FS, repository string) (*Tokenizer, error) {
 	f, err := readFiles(dir)
 	if err != nil {
 		return nil, err
 	}
+	f.repository = repository
 	p, err := choosePipeline(f)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tokenizer{pattern: patternFor(p.regex)}
-	if t.pattern == nil {
-		return nil, declined("the split pattern %#.300q", p.regex)
-	}
+	t := &Tokenizer{spacesEarly: p.spacesEarly, prependsSpace: p.prependsSpace, prefix: p.prefix, stages: p.stages}
 	if p.nfc {
 		t.nfc = loadNormalizer()
 	}
 	model := f.tokenizer.Get("model")
 	vocab, err := readVocabulary(model.Get("vocab"))
-	if err == nil {
-		t.bpe, err = newBPE(vocab, model.Get("merges"), p.ignoreMerges)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("tokenizer.json: %w", err)
 	}
-	if p.hasFallback && t.bpe.lacksTextByte() {
-		return nil, declined("a vocabulary that needs unk_token or byte_fallback")
-	}
-	if err := t.readFrame(f.tokenizer.Get("post_processor")); err != nil {
+	if t.bpe, err = newBPE(vocab, model.Get("merges"), p); err != nil {
 		return nil, err
+	}
+	if t.bpe.chars != nil {
+		t.stages = []stage{{pattern: t.bpe.chars}}
+	}
+	if !p.dropsFrame {
+		if err := t.readFrame(f.tokenizer.Get("post_processor")); err != nil {
+			return nil, err
+		}
 	}
 	if err := t.addTokens(f, p, vocab); err != nil {
 		return nil, err

@@ -11,34 +11,31 @@ import (
 type matcher struct {
 	root   trie
 	starts [256]bool // the tokens' first bytes
-	spaced []string  // the tokens with a space or line break inside, which could lie across a boundary of words
+	tokens []string  // sorted
+	// keepsSpaces says that a space in the text stands for a metaspace, which lstrip and rstrip leave alone.
+	keepsSpaces bool
 }
 
 // trie is a prefix tree whose chains are collapsed into labels.
 type trie struct {
-	label   string
-	isToken bool
-	id      uint32
-	firsts  []byte // the first byte of each child's label
-	kids    []trie
+	label  string
+	token  *addedToken // nil if none ends here
+	firsts []byte      // the first byte of each child's label
+	kids   []trie
 }
 
-// newMatcher takes tokens that are not empty.
-func newMatcher(ids map[string]uint32) matcher {
-	var m matcher
-	tokens := slices.Sorted(maps.Keys(ids))
-	for _, token := range tokens {
-		m.starts[token[0]] = true
-		if strings.Contains(token[1:], " ") || strings.Contains(token[:len(token)-1], "\n") {
-			m.spaced = append(m.spaced, token)
-		}
+// newMatcher takes tokens by the text to look for, which is not empty.
+func newMatcher(tokens map[string]*addedToken) matcher {
+	m := matcher{tokens: slices.Sorted(maps.Keys(tokens))}
+	for _, text := range m.tokens {
+		m.starts[text[0]] = true
 	}
-	m.root.grow(tokens, 0, ids)
+	m.root.grow(m.tokens, 0, tokens)
 	return m
 }
 
 // grow adds children for the sorted tokens, which are longer than the depth bytes that they share.
-func (t *trie) grow(tokens []string, depth int, ids map[string]uint32) {
+func (t *trie) grow(tokens []string, depth int, byText map[string]*addedToken) {
 	for len(tokens) > 0 {
 		n := 1
 		for n < len(tokens) && tokens[n][depth] == tokens[0][depth] {
@@ -51,15 +48,15 @@ func (t *trie) grow(tokens []string, depth int, ids map[string]uint32) {
 		}
 		kid := trie{label: first[depth:end]}
 		if end == len(first) {
-			kid.isToken, kid.id, group = true, ids[first], group[1:]
+			kid.token, group = byText[first], group[1:]
 		}
-		kid.grow(group, end, ids)
+		kid.grow(group, end, byText)
 		t.firsts, t.kids, tokens = append(t.firsts, first[depth]), append(t.kids, kid), tokens[n:]
 	}
 }
 
-// longest returns the longest token that text starts with, or a length of 0.
-func (t *trie) longest(text []byte) (id uint32, length int) {
+// longest returns the longest token that text starts with, or nil.
+func (t *trie) longest(text []byte) (token *addedToken, length int) {
 	for at := 0; at < len(text); {
 		i := slices.Index(t.firsts, text[at])
 		if i < 0 {
@@ -69,56 +66,123 @@ func (t *trie) longest(text []byte) (id uint32, length int) {
 		if end := at + len(t.label); end > len(text) || string(text[at:end]) != t.label {
 			break
 		}
-		if at += len(t.label); t.isToken {
-			id, length = t.id, at
+		if at += len(t.label); t.token != nil {
+			token, length = t.token, at
 		}
 	}
-	return id, length
+	return token, length
+}
+
+// startsWithin reports whether, in some text, one of m's tokens could be found inside other or across its end.
+func (m *matcher) startsWithin(other string) bool {
+	for at := range len(other) {
+		if !m.starts[other[at]] {
+			continue
+		}
+		rest := other[at:]
+		if token, _ := m.root.longest([]byte(rest)); token != nil {
+			return true
+		}
+		i, _ := slices.BinarySearch(m.tokens, rest)
+		if at > 0 && i < len(m.tokens) && strings.HasPrefix(m.tokens[i], rest) {
+			return true
+		}
+	}
+	return false
+}
+
+// maxFastStarts is how many first bytes are each searched for alone, which is far quicker than a look at every byte.
+const maxFastStarts = 4
+
+// search is one pass of a matcher over a text.
+type search struct {
+	*matcher
+	text     []byte
+	ahead    [maxFastStarts]int // each first byte's next position, plus 1
+	spaceEnd int                // the end of the white space that rstrip crossed last
 }
 
 // next returns the first position from at on where a token could start, or len(text).
-func (m *matcher) next(text []byte, at int) int {
-	switch len(m.root.firsts) {
-	case 0:
-		return len(text)
-	case 1: // nearly every model's tokens all start with '<'
-		if i := bytes.IndexByte(text[at:], m.root.firsts[0]); i >= 0 {
-			return at + i
+func (s *search) next(at int) int {
+	if len(s.root.firsts) > maxFastStarts {
+		for at < len(s.text) && !s.starts[s.text[at]] {
+			at++
 		}
-		return len(text)
+		return at
 	}
-	for at < len(text) && !m.starts[text[at]] {
-		at++
+	first := len(s.text)
+	for i, c := range s.root.firsts {
+		if s.ahead[i] <= at {
+			s.ahead[i] = len(s.text) + 1
+			if n := bytes.IndexByte(s.text[at:], c); n >= 0 {
+				s.ahead[i] = at + n + 1
+			}
+		}
+		first = min(first, s.ahead[i]-1)
 	}
-	return at
+	return first
 }
 
-// split appends the ids of text's added tokens to dst, and has between append those of the text around them. On an
-// error it returns dst as it was.
-func (m *matcher) split(dst []uint32, text []byte, between func([]uint32, []byte) ([]uint32, error)) ([]uint32, error) {
-	out := dst
-	for len(text) > 0 {
-		at, id, length := m.find(text)
-		if at > 0 {
-			var err error
-			if out, err = between(out, text[:at]); err != nil {
+// split appends the ids of text's added tokens to dst, and has between append those of the text around them, which
+// it tells where that text stands. On an error it returns dst as it was.
+func (m *matcher) split(dst []uint32, text []byte, where place, between encodeFunc) (_ []uint32, err error) {
+	s, out, done := search{matcher: m, text: text}, dst, 0
+	for at := s.next(0); at < len(text); at = s.next(at) {
+		token, length := m.root.longest(text[at:])
+		if token == nil {
+			at++
+			continue
+		}
+		start, end := at, at+length
+		if at = end; token.flags != 0 {
+			var found bool
+			if start, end, found = s.applyFlags(token.flags, done, start, end); !found {
+				continue
+			}
+		}
+		if done < start {
+			if out, err = between(out, text[done:start], where); err != nil {
 				return dst, err
 			}
 		}
-		if length > 0 {
-			out = append(out, id)
+		out, done, where = append(out, token.id), end, afterToken
+	}
+	if done < len(text) {
+		if out, err = between(out, text[done:], where); err != nil {
+			return dst, err
 		}
-		text = text[at+length:]
 	}
 	return out, nil
 }
 
-// find returns text's first token, or the end of text and a length of 0.
-func (m *matcher) find(text []byte) (at int, id uint32, length int) {
-	for at = m.next(text, 0); at < len(text); at = m.next(text, at+1) {
-		if id, length = m.root.longest(text[at:]); length > 0 {
-			break
+// applyFlags widens or discards the match text[start:end]. The text before done is spoken for. As in Hugging Face's
+// tokenizers, the search goes on from the end of the match, so it finds tokens in the white space that rstrip took.
+func (s *search) applyFlags(flags tokenFlags, done, start, end int) (newStart, newEnd int, found bool) {
+	classes := loadClasses()
+	if flags&singleWord != 0 {
+		before, _ := classes.before(s.text, start)
+		if after, _ := classes.at(s.text, end); (before|after)&flagWord != 0 {
+			return start, end, false
 		}
 	}
-	return at, id, length
+	if flags&stripLeft != 0 {
+		for start = max(start, done); start > done; {
+			c, size := classes.before(s.text, start)
+			if c != classSpace || s.keepsSpaces && s.text[start-1] == ' ' {
+				break
+			}
+			start -= size
+		}
+	}
+	if flags&stripRight != 0 {
+		for end = max(end, s.spaceEnd); ; {
+			c, size := classes.at(s.text, end)
+			if c != classSpace || s.keepsSpaces && s.text[end] == ' ' {
+				break
+			}
+			end += size
+		}
+		s.spaceEnd = end
+	}
+	return start, end, start < end
 }

@@ -74,13 +74,8 @@ func (n *normalizer) isActive(r rune) bool { return n.active[r/64]&(1<<(r%64)) !
 
 // normalize returns text itself if it has no active character, and otherwise its normal form, held in s.
 func (n *normalizer) normalize(s *scratch, text []byte) []byte {
-	const highBits = 0x8080808080808080
 	out, done := s.normal[:0], 0
-	for i := 0; i < len(text); {
-		if i+8 <= len(text) && binary.LittleEndian.Uint64(text[i:])&highBits == 0 {
-			i += 8
-			continue
-		}
+	for i := skipASCII(text, 0); i < len(text); i = skipASCII(text, i) {
 		r, size := utf8.DecodeRune(text[i:])
 		if !n.isActive(r) {
 			i += size
@@ -125,7 +120,7 @@ func (n *normalizer) compose(marks []mark) []mark {
 		for i < len(marks) && marks[i].order != 0 {
 			i++
 		}
-		slices.SortStableFunc(marks[start:i], func(a, b mark) int { return cmp.Compare(a.order, b.order) })
+		sortMarks(marks[start:i])
 	}
 	out, base := marks[:0], -1
 	for _, m := range marks {
@@ -143,6 +138,26 @@ func (n *normalizer) compose(marks []mark) []mark {
 	return out
 }
 
+// sortMarks is a stable sort by combining class, in linear time.
+func sortMarks(marks []mark) {
+	if len(marks) <= 32 {
+		slices.SortStableFunc(marks, func(a, b mark) int { return cmp.Compare(a.order, b.order) })
+		return
+	}
+	var next [256]int
+	for _, m := range marks {
+		next[m.order]++
+	}
+	at := 0
+	for order, count := range next {
+		next[order], at = at, at+count
+	}
+	for _, m := range slices.Clone(marks) {
+		marks[next[m.order]] = m
+		next[m.order]++
+	}
+}
+
 func (n *normalizer) join(a, b rune) (rune, bool) {
 	if lead, vowel := a-firstLead, b-firstVowel; 0 <= lead && lead < leads && 0 <= vowel && vowel < vowels {
 		return firstSyllable + (lead*vowels+vowel)*tails, true
@@ -152,4 +167,16 @@ func (n *normalizer) join(a, b rune) (rune, bool) {
 	}
 	r, ok := n.composites[[2]rune{a, b}]
 	return r, ok
+}
+
+// skipASCII returns where the run of ASCII that starts at text[i] ends.
+func skipASCII(text []byte, i int) int {
+	const highBits = 0x8080808080808080
+	for i+8 <= len(text) && binary.LittleEndian.Uint64(text[i:])&highBits == 0 {
+		i += 8
+	}
+	for i < len(text) && text[i] < utf8.RuneSelf {
+		i++
+	}
+	return i
 }

@@ -7,91 +7,130 @@ import (
 
 // The split patterns that have a scanner, spelled as tokenizer.json spells them.
 const (
+	regexContraction = `(?i:'s|'t|'re|'ve|'m|'ll|'d)`
+	regexSpaces      = `\s*[\r\n]+|\s+(?!\S)|\s+`
+
 	regexGPT2   = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
-	regexLlama3 = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
-	regexQwen2  = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	regexLlama3 = regexContraction + `|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + regexSpaces
+	regexQwen2  = regexContraction + `|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + regexSpaces
+	regexQwen35 = regexContraction + `|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|` + regexSpaces
 )
 
-// pattern splits text into words exactly as its regular expression would, without backtracking.
+// pattern splits text into words exactly as its regular expression would, without backtracking. Text between two
+// matches is a word too.
 type pattern interface {
 	// wordLen measures the first word of text, which is not empty.
 	wordLen(text []byte) int
 	// cutsAt reports whether text[:i] and text[i:] yield the same words apart as together, whatever surrounds text
-	// and whether or not they are normalised first. It needs 0 < i < len(text), and may miss such points.
+	// and whether or not they are normalised first. It is asked only before a space or after a line feed, with
+	// 0 < i < len(text), and may miss such points.
 	cutsAt(text []byte, i int) bool
 }
 
-// patternFor returns nil for an expression that has no scanner.
-func patternFor(regex string) pattern {
+// patternFor returns nil for an expression that has no scanner. A total pattern leaves no text between its matches.
+func patternFor(regex string) (p pattern, total bool) {
+	classes := loadClasses()
 	switch regex {
 	case regexGPT2:
-		return gpt2Pattern{loadClasses()}
+		return &gpt2Pattern{classes}, true
 	case regexLlama3:
-		return cl100kPattern{loadClasses(), 3}
+		return &cl100kPattern{classes, classLetter, 3}, true
 	case regexQwen2:
-		return cl100kPattern{loadClasses(), 1}
+		return &cl100kPattern{classes, classLetter, 1}, true
+	case regexQwen35:
+		return &cl100kPattern{classes, classLetter | classMark, 1}, true
+	case regexO200k:
+		return &casedPattern{classes, true, 3}, true
+	case regexTekken:
+		return &casedPattern{classes, false, 1}, true
+	case regexDeepSeekDigits:
+		return &digitsPattern{classTable: classes, digits: classNumber, maxDigits: 3}, false
+	case regexDeepSeekCJK:
+		return cjkPattern{}, false
+	case regexDeepSeekWords:
+		return &deepSeekPattern{classes}, false
 	}
-	return nil
+	return nil, false
 }
 
 type gpt2Pattern struct{ *classTable }
 
-func (p gpt2Pattern) wordLen(text []byte) int {
-	if n := contractionLen(text, false); n > 0 {
-		return n
+func (p *gpt2Pattern) wordLen(text []byte) int {
+	if text[0] == '\'' {
+		if n := contractionLen(text, false); n > 0 {
+			return n
+		}
 	}
 	start := 0
 	if text[0] == ' ' && len(text) > 1 {
 		start = 1
 	}
-	switch c, _ := p.at(text, start); {
+	switch c, size := p.at(text, start); {
 	case c&classLetter != 0:
-		return p.skip(text, start, classLetter)
-	case c == classNumber:
-		return p.skip(text, start, classNumber)
-	case c != classSpace:
-		return p.skip(text, start, classOther|classMark)
+		return p.skip(text, start+size, classLetter)
+	case c&classNumber != 0:
+		return p.skip(text, start+size, classNumber)
+	case c&classSign != 0:
+		return p.skip(text, start+size, classSign)
 	}
 	return spacesLen(text, p.skip(text, 0, classSpace))
 }
 
-func (p gpt2Pattern) cutsAt(text []byte, i int) bool { return p.spaceAfterWord(text, i) }
+func (p *gpt2Pattern) cutsAt(text []byte, i int) bool { return p.spaceAfterWord(text, i) }
 
-// cl100kPattern is the family of Llama 3 and Qwen, which differ in how many digits make a word.
+// cl100kPattern is the family of Llama 3 and Qwen, which differ in how many digits make a word and in whether marks
+// count as letters.
 type cl100kPattern struct {
 	*classTable
+	letters   class
 	maxDigits int
 }
 
-func (p cl100kPattern) wordLen(text []byte) int {
-	if n := contractionLen(text, true); n > 0 {
-		return n
+func (p *cl100kPattern) wordLen(text []byte) int {
+	if text[0] == '\'' {
+		if n := contractionLen(text, true); n > 0 {
+			return n
+		}
 	}
 	first, n := p.at(text, 0)
-	if first&classLetter != 0 {
-		return p.skip(text, n, classLetter)
+	if first&p.letters != 0 {
+		return p.skip(text, n, p.letters)
 	}
-	if first == classNumber {
-		for range p.maxDigits - 1 {
-			if c, size := p.at(text, n); c == classNumber {
-				n += size
-			}
-		}
-		return n
+	if first&classNumber != 0 {
+		return p.skipUpTo(text, n, classNumber, p.maxDigits-1)
 	}
 	second, size := p.at(text, n)
-	if second&classLetter != 0 && !isNewline(text[0]) {
-		return p.skip(text, n+size, classLetter)
+	if second&p.letters != 0 && !isNewline(text[0]) {
+		return p.skip(text, n+size, p.letters)
 	}
-	const symbols = classOther | classMark
-	if first&symbols != 0 || text[0] == ' ' && second&symbols != 0 {
-		n = p.skip(text, n, symbols)
-		for n < len(text) && isNewline(text[n]) {
-			n++
-		}
-		return n
+	if signs := classSign &^ p.letters; first&signs != 0 || text[0] == ' ' && second&signs != 0 {
+		return skipNewlines(text, p.skip(text, n, signs))
 	}
-	end := p.skip(text, n, classSpace)
+	return p.blankLen(text)
+}
+
+func (p *cl100kPattern) cutsAt(text []byte, i int) bool {
+	return p.spaceAfterWord(text, i) || p.wordAfterLine(text, i)
+}
+
+// spaceAfterWord finds a space after a character that is not white space. A word can have a space only at its start
+// or among other white space, the patterns look ahead only from white space and never look back, and NFC neither
+// joins a space to what precedes it nor moves anything across one.
+func (t *classTable) spaceAfterWord(text []byte, i int) bool {
+	c, _ := t.before(text, i)
+	return text[i] == ' ' && c != classSpace
+}
+
+// wordAfterLine finds a line that starts with something other than white space. With regexSpaces, white space that
+// ends in a line break is split alike whatever follows it.
+func (t *classTable) wordAfterLine(text []byte, i int) bool {
+	c, _ := t.at(text, i)
+	return text[i-1] == '\n' && c != classSpace
+}
+
+// blankLen applies regexSpaces to text, which starts with white space.
+func (t *classTable) blankLen(text []byte) int {
+	end := t.skip(text, 0, classSpace)
 	for i := end; i > 0; i-- {
 		if isNewline(text[i-1]) {
 			return i
@@ -100,25 +139,11 @@ func (p cl100kPattern) wordLen(text []byte) int {
 	return spacesLen(text, end)
 }
 
-// cutsAt also cuts where a line starts with something other than white space. No word goes on from a line break to
-// such a character, and white space that ends in a line break is split alike whatever follows it.
-func (p cl100kPattern) cutsAt(text []byte, i int) bool {
-	if text[i-1] == '\n' {
-		c, _ := p.at(text, i)
-		return c != classSpace
+func skipNewlines(text []byte, i int) int {
+	for i < len(text) && isNewline(text[i]) {
+		i++
 	}
-	return p.spaceAfterWord(text, i)
-}
-
-// spaceAfterWord finds a space after a character that is not white space. A word can have a space only at its start
-// or among other white space, the patterns look ahead only from white space and never look back, and NFC neither
-// joins a space to what precedes it nor moves anything across one.
-func (t *classTable) spaceAfterWord(text []byte, i int) bool {
-	if text[i] != ' ' {
-		return false
-	}
-	r, _ := utf8.DecodeLastRune(text[:i])
-	return t[r] != classSpace
+	return i
 }
 
 // spacesLen applies `\s+(?!\S)|\s+` to the white space text[:end]: its last character is left for the next word.
@@ -131,7 +156,7 @@ func spacesLen(text []byte, end int) int {
 
 // contractionLen matches `'s|'t|'re|'ve|'m|'ll|'d`, and returns 0 if text starts with none of them.
 func contractionLen(text []byte, anyCase bool) int {
-	if text[0] != '\'' || len(text) < 2 {
+	if len(text) < 2 || text[0] != '\'' {
 		return 0
 	}
 	const longS = "'ſ" // the one character outside ASCII that folds to any of these letters

@@ -3,96 +3,63 @@ package tokenizer
 import (
 	"cmp"
 	"errors"
-	"fmt"
+	"math"
 	"slices"
-	"strings"
 
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
 
 // pipeline is what a tokenizer does besides looking things up in its vocabulary.
 type pipeline struct {
-	nfc          bool
-	regex        string
-	ignoreMerges bool
-	hasFallback  bool // a byte without a token becomes something else, rather than being dropped
+	nfc           bool
+	spacesEarly   bool // spaces become metaspaces in the normalizer, and not after it
+	prependsSpace bool // the normalizer puts one before every text
 
-	fromClass     bool     // a Python class rebuilt the tokenizer, and kept none of these from the file
-	endOfTextFor  []string // the special tokens that default to <|endoftext|>
-	resetsSpecial bool     // the class adds the special tokens once more, without their flags
+	prefix        prefixScheme
+	byteLevel     bool    // the symbols are bytes; otherwise they are characters, and spaces become metaspaces
+	stages        []stage // of a byte-level model
+	splitsAtSpace bool    // of the other kind
+
+	ignoreMerges bool // a word that is in the vocabulary is that token, whatever the merges say
+	byteFallback bool
+	unknown      string
+	fuseUnknown  bool
+
+	fromClass     bool              // a Python class rebuilt the tokenizer, and kept none of these from the file
+	defaultTokens map[string]string // the class's special tokens
+	resetsSpecial bool              // the class adds the special tokens once more, without their flags
+	dropsFrame    bool              // the class discards the post-processor
 }
 
-// choosePipeline follows AutoTokenizer. A named class replaces the file's pipeline with its own.
-func choosePipeline(f files) (pipeline, error) {
-	if err := checkModel(f.tokenizer.Get("model")); err != nil {
-		return pipeline{}, err
-	}
-	if code := f.config.Get("auto_map"); code.Kind() == jsonview.Array || isSet(code.Get("AutoTokenizer")) {
-		return pipeline{}, declined("a tokenizer with its own Python code (auto_map)")
-	}
-	for _, option := range [...]string{"split_special_tokens", "fix_mistral_regex"} {
-		if f.config.Get(option).Bool() {
-			return pipeline{}, declined("the option %s", option)
-		}
-	}
-	p := pipeline{fromClass: true}
-	switch name := className(f); name {
-	case backendClass, "PreTrainedTokenizer":
-		return readPipeline(f.tokenizer)
-	case qwen2Class:
-		p.nfc, p.regex, p.resetsSpecial = true, regexQwen2, true
-		p.endOfTextFor = []string{"eos_token", "unk_token", "pad_token"}
-	case gpt2Class:
-		p.regex, p.endOfTextFor = regexGPT2, []string{"bos_token", "eos_token", "unk_token"}
-	case "":
-		return p, declined("model type %.60q without a tokenizer_class", f.model.Get("model_type").Text())
-	default:
-		return p, declined("the tokenizer class %.60q", name)
-	}
-	if f.config.Get("add_prefix_space").Bool() {
-		return p, declined("the option add_prefix_space")
-	}
-	return p, nil
-}
+// prefixScheme says which texts between added tokens get a space before them, if they start with none.
+type prefixScheme uint8
 
 const (
-	backendClass = "TokenizersBackend"
-	qwen2Class   = "Qwen2Tokenizer"
-	gpt2Class    = "GPT2Tokenizer"
-
-	// backendModelTypes get the file's pipeline whatever class their config names.
-	backendModelTypes = `EvollaModel arctic aria bigbird_pegasus camembertv2-base canary chameleon chatlm cohere_asr
-		deepseek_ocr deepseek_ocr2 deepseek_v2 deepseek_v3 deepseek_v32 deepseek_v4 deepseek_vl deepseek_vl_hybrid
-		deepseek_vl_v2 ernie4_5 ernie4_5_moe flex_olmo fuyu glm glm4 glm4_moe glm4_moe_lite glm4v glm4v_moe glm_image
-		glmasr got_ocr2 gpt_bigcode granite granitemoe granitemoehybrid granitemoeshared h2ovl_chat hyperclovax
-		hyperclovax_vlm internlm2 jamba janus kimi_k25 kimi_linear kosmos-2 llava llava_next mimo_v2_flash minicpm3
-		minicpmv minicpmv4_6 minimax_m2 ministral ministral3 mistral mistral3 mixtral modernbert molmo molmo2 nemotron
-		nvfp4 nystromformer olmo2 olmo3 olmo_hybrid opencua openvla paddleocr_vl pegasus_x persimmon phi3 phi3_v phimoe
-		pix2struct pixtral smolvlm stablelm step3_vl step3p5 umt5 vipllava vision-encoder-decoder voxtral
-		voxtral_realtime xlm-roberta-xl`
+	prefixNever prefixScheme = iota
+	prefixFirst
+	prefixAlways
 )
 
-// className returns the class that AutoTokenizer picks, without "Fast", or "" if that is not known here.
-func className(f files) string {
-	modelType := f.model.Get("model_type").Text()
-	named := cmp.Or(f.config.Get("tokenizer_class").Text(), f.model.Get("tokenizer_class").Text())
-	switch {
-	case slices.Contains(strings.Fields(backendModelTypes), modelType):
-		return backendClass
-	case modelType == "qwen2":
-		return qwen2Class
-	case named != "":
-		return strings.TrimSuffix(named, "Fast")
+// stage splits each word of the stage before it. It has either a pattern or a regex.
+type stage struct {
+	pattern pattern
+	regex   *regexSplit
+}
+
+// maxStages bounds the pre-tokenizers, each of which reads the whole text. Real models have up to seven.
+const maxStages = 16
+
+func scannerStage(regex string) stage {
+	p, _ := patternFor(regex)
+	return stage{pattern: p}
+}
+
+func digitsStage(individual bool) stage {
+	p := &digitsPattern{classTable: loadClasses(), digits: flagNumeric, maxDigits: math.MaxInt}
+	if individual {
+		p.maxDigits = 1
 	}
-	switch modelType {
-	case "", "llama", "gpt_oss", "smollm3":
-		return backendClass
-	case "qwen2_moe", "qwen3", "qwen3_moe", "qwen3_next":
-		return qwen2Class
-	case "gpt2", "gpt_neo", "gptj", "opt", "phi", "starcoder2":
-		return gpt2Class
-	}
-	return ""
+	return stage{pattern: p}
 }
 
 func checkModel(model jsonview.Value) error {
@@ -111,52 +78,132 @@ func readPipeline(file jsonview.Value) (pipeline, error) {
 	model := file.Get("model")
 	p := pipeline{
 		ignoreMerges: model.Get("ignore_merges").Bool(),
-		hasFallback:  isSet(model.Get("unk_token")) || model.Get("byte_fallback").Bool(),
+		byteFallback: model.Get("byte_fallback").Bool(),
+		unknown:      model.Get("unk_token").Text(),
+		fuseUnknown:  model.Get("fuse_unk").Bool(),
 	}
 	for _, option := range [...]string{"dropout", "continuing_subword_prefix", "end_of_word_suffix"} {
 		if v := model.Get(option); isSet(v) && !slices.Contains([]string{`""`, "0", "0.0"}, string(v.Raw())) {
 			return p, declined("the BPE option %s", option)
 		}
 	}
-	for _, step := range steps(file.Get("normalizer"), "normalizers") {
-		if p.nfc = step.Get("type").Is("NFC"); !p.nfc {
-			return p, declined("the normalizer %.60q", step.Get("type").Text())
-		}
+	if err := p.readNormalizers(steps(file.Get("normalizer"), "normalizers")); err != nil {
+		return p, err
 	}
-	var err error
-	p.regex, err = readSplit(steps(file.Get("pre_tokenizer"), "pretokenizers"))
-	return p, err
+	return p, p.readPreTokenizers(steps(file.Get("pre_tokenizer"), "pretokenizers"))
 }
 
-// readSplit accepts one split by a regular expression and then ByteLevel, which may do that split itself.
-func readSplit(steps []jsonview.Value) (regex string, err error) {
-	var names []string
+// readNormalizers accepts steps whose order makes no difference.
+func (p *pipeline) readNormalizers(steps []jsonview.Value) error {
 	for _, step := range steps {
-		names = append(names, step.Get("type").Text())
+		switch kind := step.Get("type").Text(); {
+		case kind == "NFC":
+			p.nfc = true
+		case kind == "Replace" && step.Get("pattern").Get("String").Is(" ") && step.Get("content").Is(metaspace):
+			p.spacesEarly = true
+		case kind == "Prepend" && step.Get("prepend").Is(metaspace) && !p.prependsSpace:
+			p.prependsSpace = true
+		case kind == "Replace" || kind == "Prepend":
+			return declined("a normalizer %s that does not just mark spaces with %s", kind, metaspace)
+		default:
+			return declined("the normalizer %.60q", kind)
+		}
 	}
-	shape := strings.Join(names, ", ")
-	if !slices.Equal(names, []string{"ByteLevel"}) && !slices.Equal(names, []string{"Split", "ByteLevel"}) {
-		return "", declined("the pre-tokenizer %.100q", cmp.Or(shape, "none"))
+	if p.prependsSpace && !p.spacesEarly {
+		return declined("the normalizer Prepend without Replace")
 	}
-	split, byteLevel := steps[0], steps[len(steps)-1]
-	splitsItself := !isSet(byteLevel.Get("use_regex")) || byteLevel.Get("use_regex").Bool()
+	return nil
+}
+
+// readPreTokenizers accepts splits that end in ByteLevel, or what SentencePiece-style models have: Metaspace, or a
+// normalizer that has done its work.
+func (p *pipeline) readPreTokenizers(steps []jsonview.Value) (err error) {
+	if len(steps) > maxStages {
+		return declined("a sequence of more than %d pre-tokenizers", maxStages)
+	}
+	hasMetaspace := false
+	for _, step := range steps {
+		switch kind := step.Get("type").Text(); {
+		case p.byteLevel || hasMetaspace:
+			err = declined("the pre-tokenizer %.60q after ByteLevel or Metaspace", kind)
+		case kind == "ByteLevel":
+			useRegex := step.Get("use_regex")
+			err = p.addByteLevel(step.Get("add_prefix_space").Bool(), !isSet(useRegex) || useRegex.Bool())
+		case kind == "Metaspace":
+			hasMetaspace, err = true, p.readMetaspace(step)
+		case kind == "Digits":
+			p.stages = append(p.stages, digitsStage(step.Get("individual_digits").Bool()))
+		case kind == "Split":
+			err = p.readSplit(step)
+		default:
+			err = declined("the pre-tokenizer %.60q", kind)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	switch {
-	case byteLevel.Get("add_prefix_space").Bool():
-		return "", declined("the option add_prefix_space")
-	case splitsItself != (len(steps) == 1):
-		return "", declined("the pre-tokenizer %q with use_regex %t", shape, splitsItself)
-	case splitsItself:
-		return regexGPT2, nil
+	case p.byteLevel && p.spacesEarly:
+		return declined("ByteLevel after the normalizer Replace")
+	case p.byteLevel:
+		return nil
+	case !hasMetaspace && !p.spacesEarly:
+		return declined("a pipeline with neither ByteLevel nor Metaspace")
+	case len(p.stages) > 0:
+		return declined("Split or Digits without ByteLevel")
+	case p.ignoreMerges:
+		return declined("ignore_merges without ByteLevel")
 	}
-	// The patterns match every character, so keeping the matches and removing the rest are the same.
-	behavior, invert := split.Get("behavior").Text(), split.Get("invert").Bool()
-	if behavior != "Isolated" && (behavior != "Removed" || !invert) {
-		return "", declined("the Split behavior %.60q", behavior)
+	return nil
+}
+
+func (p *pipeline) addByteLevel(prefixSpace, useRegex bool) error {
+	if p.byteLevel = true; prefixSpace {
+		if p.prefix = prefixAlways; len(p.stages) > 0 {
+			return declined("the option add_prefix_space after a split")
+		}
 	}
-	if !isSet(split.Get("pattern").Get("Regex")) {
-		return "", declined("a Split on a plain string")
+	if useRegex {
+		p.stages = append(p.stages, scannerStage(regexGPT2))
 	}
-	return split.Get("pattern").Get("Regex").Text(), nil
+	return nil
+}
+
+func (p *pipeline) readMetaspace(step jsonview.Value) error {
+	if !step.Get("replacement").Is(metaspace) {
+		return declined("Metaspace with the replacement %.10q", step.Get("replacement").Text())
+	}
+	p.splitsAtSpace = !isSet(step.Get("split")) || step.Get("split").Bool()
+	scheme := cmp.Or(step.Get("prepend_scheme").Text(), "always")
+	if older := step.Get("add_prefix_space"); isSet(older) && !older.Bool() {
+		scheme = "never"
+	}
+	i := slices.Index([]string{"never", "first", "always"}, scheme)
+	if i < 0 {
+		return declined("the prepend_scheme %.60q", scheme)
+	}
+	p.prefix = prefixScheme(i)
+	return nil
+}
+
+func (p *pipeline) readSplit(step jsonview.Value) error {
+	behavior, invert, regex := step.Get("behavior").Text(), step.Get("invert").Bool(), step.Get("pattern").Get("Regex")
+	dropRest := behavior == "Removed" && invert
+	switch {
+	case p.spacesEarly && !invert && step.Get("pattern").Get("String").Is(" "):
+		return nil // no space is left to split at
+	case regex.Kind() != jsonview.String:
+		return declined("a Split on a plain string")
+	case behavior != "Isolated" && !dropRest:
+		return declined("the Split behavior %.60q", behavior)
+	}
+	if scanner, total := patternFor(regex.Text()); scanner != nil && (total || !dropRest) {
+		p.stages = append(p.stages, stage{pattern: scanner})
+		return nil
+	}
+	split, err := newRegexSplit(regex.Text(), dropRest)
+	p.stages = append(p.stages, stage{regex: split})
+	return err
 }
 
 // steps flattens a stage of the pipeline, whose Sequences keep their steps under key.
@@ -173,50 +220,3 @@ func steps(stage jsonview.Value, key string) []jsonview.Value {
 	}
 	return all
 }
-
-// readFrame learns from the post-processor which ids add_special_tokens adds.
-func (t *Tokenizer) readFrame(stage jsonview.Value) error {
-	seen := false
-	for _, step := range steps(stage, "processors") {
-		switch kind := step.Get("type").Text(); {
-		case kind == "ByteLevel": // it changes offsets only
-		case kind != "TemplateProcessing":
-			return declined("the post-processor %.60q", kind)
-		case seen:
-			return declined("a second TemplateProcessing")
-		default:
-			seen = true
-			if err := t.readFrameTemplate(step); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (t *Tokenizer) readFrameTemplate(template jsonview.Value) error {
-	side, texts := &t.before, 0
-	for item := range template.Get("single").Items() {
-		if isSet(item.Get("Sequence")) {
-			side, texts = &t.after, texts+1
-			continue
-		}
-		name := item.Get("SpecialToken").Get("id").Text()
-		ids := template.Get("special_tokens").Get(name).Get("ids")
-		valid := ids.Kind() == jsonview.Array
-		for value := range ids.Items() {
-			id, ok := readID(value)
-			*side, valid = append(*side, id), valid && ok
-		}
-		if !valid || len(*side) > maxFrameTokens {
-			return fmt.Errorf("tokenizer.json: post_processor has no valid ids for %.60q", name)
-		}
-	}
-	if texts != 1 {
-		return declined("a TemplateProcessing that holds the text %d times", texts)
-	}
-	return nil
-}
-
-// maxFrameTokens bounds the special tokens on each side of a text. Real models have one or two.
-const maxFrameTokens = 64

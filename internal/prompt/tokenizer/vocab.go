@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -39,54 +40,88 @@ func readID(v jsonview.Value) (uint32, bool) {
 	return uint32(id), ok && 0 <= id && id <= math.MaxInt32
 }
 
-// newBPE builds the model. With ignoreMerges a word that is in the vocabulary is that token, whatever the merges say.
-func newBPE(vocab vocabulary, merges jsonview.Value, ignoreMerges bool) (*bpe, error) {
+func newBPE(vocab vocabulary, merges jsonview.Value, p pipeline) (*bpe, error) {
 	if merges.Kind() != jsonview.Array {
-		return nil, errors.New("model.merges must be a list")
+		return nil, errors.New("tokenizer.json: model.merges must be a list")
 	}
 	b := &bpe{merges: newMergeTable(merges.Len()), whole: newWordTable(len(vocab))}
+	for c := range b.byteIDs {
+		b.byteIDs[c] = noID
+	}
+	appendText := appendSpaced
+	if p.byteLevel {
+		appendText = newAlphabet().appendBytes
+	}
+	var text []byte
+	var words []vocabWord
+	for token, id := range vocab {
+		start, ok := len(text), false
+		if text, ok = appendText(text, token); !ok || len(text) == start {
+			continue
+		}
+		words = append(words, vocabWord{id, uint32(start), uint32(len(text))})
+		if len(text) == start+1 {
+			b.byteIDs[text[start]] = id
+		}
+	}
+	// Common words have low ids, and those that come first get the slots that are tried first.
+	slices.SortFunc(words, func(a, b vocabWord) int { return cmp.Compare(a.id, b.id) })
+
+	var err error
+	if !p.byteLevel {
+		b.chars, err = newCharModel(vocab, &b.byteIDs, p)
+	} else if (p.unknown != "" || p.byteFallback) && b.lacksTextByte() {
+		err = declined("a byte-level vocabulary that needs unk_token or byte_fallback")
+	}
+	if err == nil {
+		err = b.readMerges(vocab, merges)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	var s scratch
+	var ids []uint32
+	for _, word := range words {
+		// Merging does not lead to every token, so without ignore_merges the short cut is taken only where it is seen to.
+		if !p.ignoreMerges {
+			s.spelled = b.spell(s.spelled[:0], text[word.start:word.end])
+			if ids = b.merge(ids[:0], s.spelled, &s); len(ids) != 1 || ids[0] != word.id {
+				continue
+			}
+		}
+		b.whole.set(text[word.start:word.end], word.id)
+	}
+	return b, nil
+}
+
+// vocabWord is a token whose text lies in a shared buffer.
+type vocabWord struct{ id, start, end uint32 }
+
+func (b *bpe) readMerges(vocab vocabulary, merges jsonview.Value) error {
 	var text []byte
 	rank := uint32(0)
 	for item := range merges.Items() {
 		var cut int
-		if text, cut = appendPair(text[:0], item); cut < 0 {
-			return nil, fmt.Errorf("model.merges[%d] is not a pair of tokens", rank)
+		if text, cut = appendPair(text[:0], item); cut <= 0 || cut == len(text) {
+			return fmt.Errorf("tokenizer.json: model.merges[%d] is not a pair of tokens", rank)
 		}
 		left, hasLeft := vocab[string(text[:cut])]
 		right, hasRight := vocab[string(text[cut:])]
 		id, hasBoth := vocab[string(text)]
 		if !hasLeft || !hasRight || !hasBoth {
-			return nil, fmt.Errorf("model.merges[%d] needs a token that model.vocab lacks", rank)
+			return fmt.Errorf("tokenizer.json: model.merges[%d] needs a token that model.vocab lacks", rank)
+		}
+		if b.chars != nil {
+			if b.chars.standIns[left] || b.chars.standIns[right] {
+				return declined("model.merges[%d], which joins a fallback byte or unk_token,", rank)
+			}
+			b.chars.noteMerge(text[:cut], text[cut:])
 		}
 		b.merges.set(left, right, merge{rank, id})
 		rank++
 	}
-
-	alphabet := newAlphabet()
-	for c := range b.byteIDs {
-		b.byteIDs[c] = noID
-	}
-	for r, c := range alphabet {
-		if id, ok := vocab[string(rune(r))]; ok && c >= 0 {
-			b.byteIDs[c] = id
-		}
-	}
-	var s scratch
-	var ids []uint32
-	for token, id := range vocab {
-		var ok bool
-		if text, ok = alphabet.appendBytes(text[:0], token); !ok {
-			continue
-		}
-		if !ignoreMerges {
-			// Merging does not lead to every token, so the short cut is taken only where it is seen to.
-			if ids = b.encode(ids[:0], text, &s); len(ids) != 1 || ids[0] != id {
-				continue
-			}
-		}
-		b.whole.set(text, id)
-	}
-	return b, nil
+	return nil
 }
 
 // appendPair joins the halves of a merge, written "a b" or ["a", "b"], and returns where they meet, or -1.

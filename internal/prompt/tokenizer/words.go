@@ -6,6 +6,9 @@ import (
 	"math/bits"
 )
 
+// goldenRatio spreads the bits of what it multiplies into the top of the product.
+const goldenRatio = 0x9E3779B97F4A7C15
+
 // inlineWordBytes is the longest word that fits in a slot of a wordTable, beside its length.
 const inlineWordBytes = 11
 
@@ -25,24 +28,23 @@ type wordSlot struct {
 }
 
 func newWordTable(words int) wordTable {
-	size := bits.Len(uint(words + words/2))
+	size := bits.Len(uint(words + words/2 + 1))
 	return wordTable{make([]wordSlot, 1<<size), 64 - size, map[string]uint32{}}
 }
 
-func (t *wordTable) slot(word []byte) (slot *wordSlot, key wordSlot) {
-	const goldenRatio = 0x9E3779B97F4A7C15
-	key.tail = uint32(len(word)) << 24
-	for i, c := range word {
-		if i < 8 {
-			key.head |= uint64(c) << (8 * i)
-		} else {
-			key.tail |= uint32(c) << (8 * (i - 8))
-		}
+// slot returns the slot that holds text[:n], or else the empty one where it belongs.
+func (t *wordTable) slot(text []byte, n int) (slot *wordSlot, head uint64, tail uint32) {
+	if len(text) <= inlineWordBytes {
+		var padded [inlineWordBytes + 1]byte
+		copy(padded[:], text)
+		text = padded[:]
 	}
-	mixed := key.head*goldenRatio + uint64(key.tail)
-	for i := int((mixed ^ mixed>>32) * goldenRatio >> t.shift); ; i = (i + 1) & (len(t.slots) - 1) {
-		if slot = &t.slots[i]; slot.tail == 0 || (slot.head == key.head && slot.tail == key.tail) {
-			return slot, key
+	head = binary.LittleEndian.Uint64(text) & (1<<uint(8*n) - 1)
+	tail = binary.LittleEndian.Uint32(text[8:])&(1<<uint(8*max(n-8, 0))-1) | uint32(n)<<24
+	mixed := head*goldenRatio + uint64(tail)
+	for i := int((mixed ^ mixed>>32) * goldenRatio >> (t.shift & 63)); ; i = (i + 1) & (len(t.slots) - 1) {
+		if slot = &t.slots[i]; (slot.head == head && slot.tail == tail) || slot.tail == 0 {
+			return slot, head, tail
 		}
 	}
 }
@@ -52,23 +54,25 @@ func (t *wordTable) set(word []byte, id uint32) {
 		t.long[string(word)] = id
 		return
 	}
-	slot, key := t.slot(word)
-	*slot = wordSlot{key.head, key.tail, id}
+	slot, head, tail := t.slot(word, len(word))
+	*slot = wordSlot{head, tail, id}
 }
 
-func (t *wordTable) get(word []byte) (id uint32, ok bool) {
-	if len(word) > inlineWordBytes {
-		id, ok = t.long[string(word)]
+// get looks up text[:n].
+func (t *wordTable) get(text []byte, n int) (id uint32, ok bool) {
+	if n > inlineWordBytes {
+		id, ok = t.long[string(text[:n])]
 		return id, ok
 	}
-	slot, _ := t.slot(word)
+	slot, _, _ := t.slot(text, n)
 	return slot.id, slot.tail != 0
 }
 
 func (t *wordTable) all() iter.Seq2[string, uint32] {
 	return func(yield func(string, uint32) bool) {
+		var word []byte
 		for _, slot := range t.slots {
-			word := binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, slot.head), slot.tail)
+			word = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(word[:0], slot.head), slot.tail)
 			if slot.tail != 0 && !yield(string(word[:slot.tail>>24]), slot.id) {
 				return
 			}
