@@ -87,7 +87,7 @@ func TestAFailingEngineIsLeftAloneForLongerAndLonger(t *testing.T) {
 			}
 			healthy = true
 			time.Sleep(maxRest)
-			if !keysOf(t, k, body).Exact || !keysOf(t, k, body).Exact {
+			if trial, next := keysOf(t, k, body), keysOf(t, k, body); !trial.Exact || !next.Exact {
 				t.Errorf("%s: a mended engine is not used", name)
 			}
 		})

@@ -295,5 +295,12 @@ func BenchmarkKey(b *testing.B) {
 				k.Key(b.Context(), req, 16).Release()
 			}
 		})
+		b.Run(name+"/outline", func(b *testing.B) {
+			b.ReportAllocs()
+			var keys Keys
+			for o := &keys.Outline; b.Loop(); o.Own, o.Other, o.Ends = o.Own[:0], o.Other[:0], o.Ends[:0] {
+				keys.outline(kv.Hash{}, req)
+			}
+		})
 	}
 }

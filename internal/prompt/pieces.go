@@ -191,12 +191,18 @@ func (w *walker) content(v jsonview.Value) {
 	}
 }
 
-// block knows a block by its members more than by its type, since each API keeps adding types of the same few shapes.
+// block knows the common blocks by type, and the rest by their members: each API keeps adding types of a few shapes.
 func (w *walker) block(b jsonview.Value) {
 	texts := [...]string{"thinking", "refusal", "text", "content", "output"}
 	switch kind := b.Get("type"); {
-	case kind.Is("text"):
+	case kind.Is("text"), kind.Is("input_text"), kind.Is("output_text"):
 		w.print(b.Get("text"))
+	case kind.Is("tool_result"):
+		w.content(b.Get("content"))
+	case kind.Is("tool_use"), kind.Is("function_call"):
+		w.call(b)
+	case kind.Is("function_call_output"):
+		w.content(b.Get("output"))
 	case kind.Is("redacted_thinking"): // no engine can read it
 	case kind.Is("reasoning"):
 		w.content(firstSet(b, "content", "summary"))

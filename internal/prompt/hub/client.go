@@ -98,7 +98,7 @@ func (c *client) refusal(resp *http.Response) error {
 	case code == "RevisionNotFound":
 		advice = "the repository has no such branch, tag or commit"
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusNotFound:
-		advice = "the repository does not exist or is private: check its name, or " + access
+		advice = "the repository does not exist or is private: check its name and revision, or " + access
 	}
 	return fmt.Errorf("%s answered %d; %s", c.endpoint.Host, resp.StatusCode, advice)
 }
