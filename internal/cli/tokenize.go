@@ -24,14 +24,14 @@ const (
 
 func newTokenizeCommand() *cobra.Command {
 	var (
-		spec, dialect string
-		withText      bool
-		options       = prompt.Options{CacheTokens: tokenizeCacheTokens}
+		spec, dialect, api string
+		withText           bool
+		options            = prompt.Options{CacheTokens: tokenizeCacheTokens}
 	)
 	cmd := &cobra.Command{
 		Use:   "tokenize --tokenizer T",
 		Short: "Print the token ids that an engine sees for each request",
-		Long: `Reads one chat or completion request body a line on stdin, in UTF-8 and up to 64 MiB each.
+		Long: `Reads one request body a line on stdin, in UTF-8 and up to 64 MiB each.
 Writes one line for each: {"tokens":[...]}, or {"error":"..."} for a line that cannot be tokenized.`,
 		Example: `  echo '{"messages":[{"role":"user","content":"Hi"}]}' | inferrail tokenize --tokenizer Qwen/Qwen3-8B --text`,
 		Args:    cobra.NoArgs,
@@ -44,6 +44,10 @@ Writes one line for each: {"tokens":[...]}, or {"error":"..."} for a line that c
 			default:
 				return usagef("--dialect must be vllm or sglang, not %q", dialect)
 			}
+			kind, named := tokenizeAPIs()[api]
+			if !named && api != "auto" {
+				return usagef("--api must be auto, chat, completions, messages or responses, not %q", api)
+			}
 			if spec == "" || spec == prompt.Text {
 				return usagef("--tokenizer must name a model directory, org/name or builtin:sim")
 			}
@@ -51,23 +55,34 @@ Writes one line for each: {"tokens":[...]}, or {"error":"..."} for a line that c
 			if err != nil {
 				return err
 			}
-			return (&lineTokenizer{encoder: encoder, withText: withText}).run(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+			t := &lineTokenizer{encoder: encoder, kind: kind, guessKind: !named, withText: withText}
+			return t.run(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&spec, "tokenizer", "", "a model directory, org/name[@revision] in the Hugging Face cache, or builtin:sim")
 	flags.StringVar(&options.ChatTemplate, "chat-template", "", "a Jinja `file` to use in place of the model's chat template")
-	flags.StringVar(&dialect, "dialect", "vllm", "the engine whose preparation of a chat is followed: vllm or sglang")
+	flags.StringVar(&dialect, "dialect", "vllm", "the engine whose preparation of a request is followed: vllm or sglang")
+	flags.StringVar(&api, "api", "auto", "the bodies' API: chat, completions, messages (Anthropic's) or responses; "+
+		"auto goes by each body's fields, and takes one with messages for a chat")
 	flags.BoolVar(&withText, "text", false, `also write the prompt's text, as "text"`)
 	return cmd
 }
 
+func tokenizeAPIs() map[string]openai.Kind {
+	return map[string]openai.Kind{
+		"chat": openai.Chat, "completions": openai.Completion, "messages": openai.Messages, "responses": openai.Responses,
+	}
+}
+
 // lineTokenizer answers request bodies one by one, reusing its buffers.
 type lineTokenizer struct {
-	encoder  *prompt.Encoder
-	withText bool
-	ids      []uint32
-	text     []byte
+	encoder   *prompt.Encoder
+	kind      openai.Kind
+	guessKind bool
+	withText  bool
+	ids       []uint32
+	text      []byte
 }
 
 // run returns as soon as ctx is done, although a read of a terminal or a pipe cannot be interrupted.
@@ -132,7 +147,7 @@ func looksLikeUTF16(line []byte) bool {
 
 // appendAnswer appends all of an answer but its closing brace.
 func (t *lineTokenizer) appendAnswer(dst, line []byte) ([]byte, error) {
-	req, err := scanRequestLine(line)
+	req, err := t.scan(line)
 	if err != nil {
 		return dst, err
 	}
@@ -157,8 +172,7 @@ func (t *lineTokenizer) appendAnswer(dst, line []byte) ([]byte, error) {
 	return dst, err
 }
 
-// scanRequestLine tells a chat from a completion by its fields.
-func scanRequestLine(line []byte) (*openai.Request, error) {
+func (t *lineTokenizer) scan(line []byte) (*openai.Request, error) {
 	line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 	if len(line) > tokenizeMaxLineBytes {
 		return nil, fmt.Errorf("the line is longer than %d MiB", tokenizeMaxLineBytes>>20)
@@ -168,15 +182,20 @@ func scanRequestLine(line []byte) (*openai.Request, error) {
 	if len(bytes.TrimSpace(line)) == 0 {
 		return nil, errors.New("the line is blank")
 	}
-	req, err := openai.Scan(openai.Chat, line)
-	if err != nil {
-		return nil, err
+	req, err := openai.Scan(t.kind, line)
+	if err != nil || !t.guessKind {
+		return req, err
 	}
-	if req.Root.Get("messages").Kind() == jsonview.Missing {
-		if req.Root.Get("prompt").Kind() == jsonview.Missing {
-			return nil, errors.New("the request has neither `messages` nor `prompt`")
-		}
+	has := func(name string) bool { return req.Root.Get(name).Kind() != jsonview.Missing }
+	switch {
+	case has("messages"):
+		req.Kind = openai.Chat
+	case has("prompt"):
 		req.Kind = openai.Completion
+	case has("input"):
+		req.Kind = openai.Responses
+	default:
+		return nil, errors.New("the request has neither `messages` nor `prompt` nor `input`")
 	}
 	return req, nil
 }

@@ -25,11 +25,12 @@ func newSimModel() (model, error) {
 	return simModel{converter}, err
 }
 
-func (m simModel) render(dst []byte, req *openai.Request) ([]byte, error) {
+func (m simModel) render(dst []byte, req *openai.Request) (chat.Prompt, error) {
 	if req.Kind == openai.Chat {
-		return renderSimChat(dst, req.Root)
+		text, err := renderSimChat(dst, req.Root)
+		return chat.Prompt{Text: text}, err
 	}
-	return renderWith(m.converter, dst, req)
+	return m.converter.Prepare(dst, apiOf(req.Kind), req.Root)
 }
 
 // renderSimChat writes each turn as "<|role|>\n", its text and "<|end|>\n", after a turn for any tools.

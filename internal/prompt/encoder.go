@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"strings"
 	"sync"
 
@@ -49,7 +50,7 @@ type Word struct {
 
 // model is what differs between the stand-in and a model's own files.
 type model interface {
-	render(dst []byte, req *openai.Request) ([]byte, error)
+	render(dst []byte, req *openai.Request) (chat.Prompt, error)
 	tokenize(dst []uint32, text []byte) ([]uint32, error)
 	// frame returns the tokens that add_special_tokens puts around a prompt.
 	frame() (before, after []uint32)
@@ -60,6 +61,8 @@ type model interface {
 // Encoder turns one model's requests into the token ids that its engines see. It is safe for concurrent use.
 type Encoder struct {
 	model   model
+	foreign foreignCode
+	dialect chat.Dialect
 	scratch sync.Pool // of *[]byte
 }
 
@@ -86,12 +89,13 @@ func Load(spec string, o Options) (*Encoder, error) {
 	if e.model, err = loadModelDir(dir, o); err != nil {
 		return nil, err
 	}
+	e.foreign, e.dialect = findForeignCode(os.DirFS(dir), o), o.Dialect
 	return e, nil
 }
 
 // Encode appends the token ids of req's prompt to dst. On an error it returns dst as it was.
 func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
-	cut, special, err := readFraming(req)
+	cut, special, err := e.readFraming(req)
 	if err != nil {
 		return dst, err
 	}
@@ -112,10 +116,11 @@ func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
 
 	buf, _ := e.scratch.Get().(*[]byte)
 	defer e.scratch.Put(buf)
-	text, err := e.Render((*buf)[:0], req)
+	rendered, err := e.render((*buf)[:0], req)
 	if err != nil {
 		return dst, err
 	}
+	text, joint := rendered.Text, len(rendered.Text)-rendered.Apart
 	if cap(text) <= maxPooledBytes {
 		*buf = text
 	}
@@ -123,7 +128,10 @@ func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
 	if special {
 		before, after = e.model.frame()
 	}
-	out, err := e.model.tokenize(append(dst, before...), text)
+	out, err := e.model.tokenize(append(dst, before...), text[:joint])
+	if err == nil && rendered.Apart > 0 {
+		out, err = e.model.tokenize(out, text[joint:])
+	}
 	if err != nil {
 		return dst, fmt.Errorf("%w: %w", ErrUnsupported, err)
 	}
@@ -131,10 +139,16 @@ func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
 }
 
 // readFraming returns how req's tokens are cut, and whether special tokens go around them.
-func readFraming(req *openai.Request) (cut truncation, special bool, err error) {
+func (e *Encoder) readFraming(req *openai.Request) (cut truncation, special bool, err error) {
+	if e.dialect == chat.SGLang { // it has no fields for either
+		return truncation{keep: -1}, req.Kind == openai.Completion, nil
+	}
 	if req.Kind != openai.Chat && req.Kind != openai.Completion {
 		// These have no fields for either. vLLM adds special tokens for Responses, even after a template that wrote them.
 		return truncation{keep: -1}, req.Kind == openai.Responses, nil
+	}
+	if req.Kind == openai.Completion && isSet(req.Root.Get("suffix")) {
+		return cut, false, fmt.Errorf("%w: vLLM takes a `suffix` only for models that it has an encoder for", ErrUnsupported)
 	}
 	if cut, err = readTruncation(req.Root); err != nil {
 		return cut, false, err
@@ -146,36 +160,39 @@ func readFraming(req *openai.Request) (cut truncation, special bool, err error) 
 // Render appends the text of req's prompt to dst, before special tokens are added and before truncation. A prompt
 // given as token ids has no text, and is ErrUnsupported.
 func (e *Encoder) Render(dst []byte, req *openai.Request) ([]byte, error) {
-	switch req.Kind {
-	case openai.Chat, openai.Messages, openai.CountTokens, openai.Responses:
-		out, err := e.model.render(dst, req)
-		if err != nil {
-			return dst, err
-		}
-		return out, nil
-	case openai.Completion:
-	default:
-		return dst, fmt.Errorf("%w: the tokens of a request to %s are not worked out", ErrUnsupported, req.Kind.Path())
-	}
-	prompt, err := onlyPrompt(req.Root)
+	rendered, err := e.render(dst, req)
 	if err != nil {
 		return dst, err
 	}
-	if prompt.Kind() != jsonview.String {
-		return dst, fmt.Errorf("%w: the prompt is token ids and has no text", ErrUnsupported)
-	}
-	return prompt.AppendText(dst), nil
+	return rendered.Text, nil
 }
 
-// renderWith renders a conversation in whichever API it came.
-func renderWith(r *chat.Renderer, dst []byte, req *openai.Request) ([]byte, error) {
-	switch {
-	case req.Kind.Anthropic():
-		return r.RenderMessages(dst, req.Root)
-	case req.Kind == openai.Responses:
-		return r.RenderResponses(dst, req.Root)
+func (e *Encoder) render(dst []byte, req *openai.Request) (chat.Prompt, error) {
+	if !req.Kind.Generates() && req.Kind != openai.CountTokens {
+		return chat.Prompt{}, fmt.Errorf("%w: the tokens of a request to %s are not worked out", ErrUnsupported, req.Kind.Path())
 	}
-	return r.Render(dst, req.Root)
+	if err := e.foreign.decline(req.Kind); err != nil {
+		return chat.Prompt{}, err
+	}
+	if req.Kind != openai.Completion {
+		return e.model.render(dst, req)
+	}
+	prompt, err := onlyPrompt(req.Root)
+	if err == nil && prompt.Kind() != jsonview.String {
+		err = fmt.Errorf("%w: the prompt is token ids and has no text", ErrUnsupported)
+	}
+	return chat.Prompt{Text: prompt.AppendText(dst)}, err
+}
+
+// apiOf returns the API of a kind of request that is a conversation.
+func apiOf(kind openai.Kind) chat.API {
+	switch {
+	case kind.Anthropic():
+		return chat.Messages
+	case kind == openai.Responses:
+		return chat.Responses
+	}
+	return chat.Chat
 }
 
 // Words returns up to n distinct words, always the same ones. Each is one token, and stays that token wherever it

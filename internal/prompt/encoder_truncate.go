@@ -22,8 +22,8 @@ func readTruncation(body jsonview.Value) (truncation, error) {
 		return t, nil
 	}
 	var ok bool
-	if t.keep, ok = limit.Int(); !ok || t.keep < -1 {
-		return t, fmt.Errorf("%w: `truncate_prompt_tokens` must be a number of tokens, or -1", ErrInvalid)
+	if t.keep, ok = limit.Int(); !ok || t.keep < -1 || t.keep == 0 {
+		return t, fmt.Errorf("%w: `truncate_prompt_tokens` must be a positive number of tokens, or -1", ErrInvalid)
 	}
 	side := body.Get("truncation_side")
 	t.keepFirst, t.sideNamed = side.Is("right"), isSet(side)

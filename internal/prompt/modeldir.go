@@ -128,11 +128,12 @@ func addTemplates(templates map[string]string, v jsonview.Value) bool {
 	return v.Kind() == jsonview.Array || !isSet(v)
 }
 
-func (m *dirModel) render(dst []byte, req *openai.Request) ([]byte, error) {
+func (m *dirModel) render(dst []byte, req *openai.Request) (chat.Prompt, error) {
 	if m.renderer == nil {
-		return nil, fmt.Errorf("%w: the model has none; name the one that its engines use", ErrTemplate)
+		return chat.Prompt{}, fmt.Errorf("%w: the model has none; name the one that its engines use, "+
+			"or use the tokenizer builtin:engine", ErrTemplate)
 	}
-	return renderWith(m.renderer, dst, req)
+	return m.renderer.Prepare(dst, apiOf(req.Kind), req.Root)
 }
 
 func (m *dirModel) tokenize(dst []uint32, text []byte) ([]uint32, error) {

@@ -31,12 +31,12 @@ const (
 // A request with more is ErrUnsupported.
 const MaxValues = 1 << 20
 
-// Every error from Render wraps one of these.
+// Every error from Prepare wraps one of these.
 var (
 	// ErrInvalid means that the engine would refuse the request.
-	ErrInvalid = errors.New("invalid chat request")
+	ErrInvalid = errors.New("invalid request")
 	// ErrUnsupported means that the engine may serve the request, but its prompt cannot be worked out here.
-	ErrUnsupported = errors.New("unsupported chat request")
+	ErrUnsupported = errors.New("unsupported request")
 	// ErrTemplate means that the template failed or reached a limit.
 	ErrTemplate = errors.New("chat template failed")
 )
@@ -64,8 +64,9 @@ type Renderer struct {
 	dialect          Dialect
 	now              func() time.Time
 
-	// What vLLM finds by trying the templates, worked out on first use.
+	// What engines find by trying the templates, worked out on first use.
 	needsSystemFirst      func() bool
+	showsInlineSystem     func() bool
 	effortWithoutThinking func() string
 }
 
@@ -81,7 +82,9 @@ func New(o Options) (*Renderer, error) {
 	for _, name := range slices.Sorted(maps.Keys(o.SpecialTokens)) {
 		r.specialTokens.Set(name, jinja.String(o.SpecialTokens[name]))
 	}
-	r.needsSystemFirst, r.effortWithoutThinking = sync.OnceValue(r.probeSystemFirst), sync.OnceValue(r.probeEffortWithoutThinking)
+	r.needsSystemFirst = sync.OnceValue(r.probeSystemFirst)
+	r.showsInlineSystem = sync.OnceValue(r.probeInlineSystem)
+	r.effortWithoutThinking = sync.OnceValue(r.probeEffortWithoutThinking)
 	var err error
 	if r.defaults, err = parseKwargs(o.Kwargs); err != nil {
 		return nil, fmt.Errorf("the default template keywords: %w", err)
@@ -116,38 +119,42 @@ func parseKwargs(text []byte) (*jinja.Dict, error) {
 	return keep.value(root).Dict(), keep.err
 }
 
-// Render appends a chat request's prompt to dst, or returns dst at its old length with an error. It keeps neither.
-func (r *Renderer) Render(dst []byte, body jsonview.Value) ([]byte, error) {
-	return r.inDialect(dst, body, (*Renderer).chatVLLM, (*Renderer).renderSGLang)
+// API names the form of a request's body.
+type API uint8
+
+// The APIs whose requests are conversations.
+const (
+	Chat     API = iota
+	Messages     // Anthropic's
+	Responses
+)
+
+// Prompt is a request's text.
+type Prompt struct {
+	Text []byte
+	// Apart counts the bytes at the end of Text that the engine tokenizes by themselves: an answer that SGLang continues.
+	Apart int
 }
 
-// RenderMessages is like Render for a request to Anthropic's Messages API.
-func (r *Renderer) RenderMessages(dst []byte, body jsonview.Value) ([]byte, error) {
-	return r.inDialect(dst, body, (*Renderer).anthropicVLLM, (*Renderer).declineSGLang)
-}
-
-// RenderResponses is like Render for a request to OpenAI's Responses API.
-func (r *Renderer) RenderResponses(dst []byte, body jsonview.Value) ([]byte, error) {
-	return r.inDialect(dst, body, (*Renderer).responsesVLLM, (*Renderer).declineSGLang)
-}
-
-func (*Renderer) declineSGLang(dst []byte, _ *reader, _ jsonview.Value) ([]byte, error) {
-	return dst, fmt.Errorf("%w: SGLang is followed for chats only", ErrUnsupported)
-}
-
-// preparation is one engine's way with one API.
-type preparation func(r *Renderer, dst []byte, in *reader, body jsonview.Value) ([]byte, error)
-
-func (r *Renderer) inDialect(dst []byte, body jsonview.Value, vllm, sglang preparation) ([]byte, error) {
+// Prepare appends a request's prompt to dst, or returns dst at its old length with an error. It keeps neither.
+func (r *Renderer) Prepare(dst []byte, api API, body jsonview.Value) (Prompt, error) {
 	if body.Kind() != jsonview.Object {
-		return dst, fmt.Errorf("%w: the body is not a JSON object", ErrInvalid)
+		return Prompt{Text: dst}, fmt.Errorf("%w: the body is not a JSON object", ErrInvalid)
 	}
 	in := newReader(len(body.Raw()))
 	defer in.release()
-	if r.dialect == SGLang {
-		return sglang(r, dst, in, body)
-	}
-	return vllm(r, dst, in, body)
+	prepare := [...][3]func(*Renderer, []byte, *reader, jsonview.Value) ([]byte, error){
+		VLLM:   {Chat: (*Renderer).chatVLLM, Messages: (*Renderer).anthropicVLLM, Responses: (*Renderer).responsesVLLM},
+		SGLang: {Chat: (*Renderer).chatSGLang, Messages: (*Renderer).anthropicSGLang, Responses: (*Renderer).responsesSGLang},
+	}[r.dialect][api]
+	text, err := prepare(r, dst, in, body)
+	return Prompt{Text: text, Apart: in.apart}, err
+}
+
+// Render is Prepare for the text of a chat.
+func (r *Renderer) Render(dst []byte, body jsonview.Value) ([]byte, error) {
+	prompt, err := r.Prepare(dst, Chat, body)
+	return prompt.Text, err
 }
 
 func (r *Renderer) templateFor(tools jinja.Value) (*template, error) {

@@ -32,6 +32,10 @@ func (c *conversation) content(role string, texts []string) jinja.Value {
 	if !c.wantsParts || role == "tool" {
 		return jinja.String(strings.Join(texts, "\n"))
 	}
+	return textParts(texts)
+}
+
+func textParts(texts []string) jinja.Value {
 	parts := make([]jinja.Value, len(texts))
 	for i, text := range texts {
 		parts[i] = textPart(text).Value()

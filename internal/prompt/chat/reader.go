@@ -19,6 +19,7 @@ type reader struct {
 	text   []byte
 	values int
 	err    error
+	apart  int // see Prompt.Apart
 }
 
 var readers = sync.Pool{New: func() any { return new(reader) }}
@@ -164,6 +165,11 @@ func (in *reader) copyField(d *jinja.Dict, from jsonview.Value, name string, kin
 // arguments parses the arguments of a tool call, which clients send as JSON in a string. ok is false unless they are
 // an object.
 func (in *reader) arguments(v jsonview.Value) (parsed jinja.Value, ok bool) {
+	return in.objectOrEmpty(in.parseArguments(v))
+}
+
+// parseArguments returns the JSON that a string holds, which is Missing if it is malformed, or any other value as it is.
+func (in *reader) parseArguments(v jsonview.Value) jsonview.Value {
 	if v.Kind() == jsonview.String {
 		text := in.str(v)
 		var err error
@@ -171,6 +177,10 @@ func (in *reader) arguments(v jsonview.Value) (parsed jinja.Value, ok bool) {
 			in.fail(ErrUnsupported, "the arguments of a tool call are too large or too deep to read")
 		}
 	}
+	return v
+}
+
+func (in *reader) objectOrEmpty(v jsonview.Value) (parsed jinja.Value, ok bool) {
 	if v.Kind() != jsonview.Object {
 		return jinja.NewDict(0).Value(), false
 	}

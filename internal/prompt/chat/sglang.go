@@ -9,8 +9,17 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
 
-func (r *Renderer) renderSGLang(dst []byte, in *reader, body jsonview.Value) ([]byte, error) {
-	kwargs, tools := r.kwargsSGLang(in, body), in.toolsSGLang(body)
+func (r *Renderer) chatSGLang(dst []byte, in *reader, body jsonview.Value) ([]byte, error) {
+	if isSet(body.Get("input_ids")) {
+		in.fail(ErrUnsupported, "it sets input_ids")
+	}
+	effort, thinking := in.thinkingSGLang(body)
+	kwargs, tools := r.kwargsSGLang(in, body, effort), in.toolsSGLang(body)
+	for _, name := range [...]string{"thinking", "enable_thinking"} {
+		if !thinking.IsNone() && body.Get("chat_template_kwargs").Get(name).Kind() == jsonview.Missing {
+			kwargs.Set(name, thinking)
+		}
+	}
 	t, err := r.templateFor(tools)
 	if err != nil {
 		return dst, err
@@ -23,18 +32,25 @@ func (r *Renderer) renderSGLang(dst []byte, in *reader, body jsonview.Value) ([]
 		return dst, in.err
 	}
 	messages, prefix := takeFinalAnswer(messages, continued)
+	out, err := r.applySGLang(dst, t, messages, tools, kwargs)
+	if err != nil {
+		return dst, err
+	}
+	in.apart = len(prefix)
+	return append(out, prefix...), nil
+}
+
+func (r *Renderer) applySGLang(dst []byte, t *template, messages []jinja.Value, tools jinja.Value, kwargs *jinja.Dict) ([]byte, error) {
+	kwargs.Set("add_generation_prompt", jinja.Bool(true))
 	kwargs.Set("tools", tools)
 	out, err := r.apply(dst, t, messages, kwargs)
 	if errors.Is(err, jinja.ErrRender) && !tools.IsNone() { // SGLang tries again with the bare functions
 		for i, tool := range tools.Items() {
-			tools.Items()[i], _ = tool.Dict().Get("function")
+			tools.Items()[i] = field(tool, "function")
 		}
 		out, err = r.apply(dst, t, messages, kwargs)
 	}
-	if err != nil {
-		return dst, err
-	}
-	return append(out, prefix...), nil
+	return out, err
 }
 
 // takeFinalAnswer deals with a conversation that ends in the assistant's text. That text follows the generation prompt
@@ -58,32 +74,79 @@ func takeFinalAnswer(messages []jinja.Value, continued bool) (rest []jinja.Value
 	return messages, ""
 }
 
-func (r *Renderer) kwargsSGLang(in *reader, body jsonview.Value) *jinja.Dict {
-	kwargs := jinja.NewDict(r.defaults.Len() + 2)
+// thinkingSGLang returns the effort that a chat asks for in any of three fields, and whether the other two switch
+// thinking on or off. Either may be None.
+func (in *reader) thinkingSGLang(body jsonview.Value) (effort, thinking jinja.Value) {
+	reasoning, config := body.Get("reasoning"), body.Get("thinking")
+	var named jsonview.Value
+	for _, v := range [...]jsonview.Value{
+		body.Get("reasoning_effort"), reasoning.Get("reasoning_effort"), reasoning.Get("effort"), config.Get("effort"),
+	} {
+		if isSet(v) {
+			named = v
+		}
+	}
+	enabled := reasoning.Get("enabled")
+	if !isSet(enabled) {
+		enabled = reasoning.Get("enable")
+	}
+	switch {
+	case isSet(config.Get("type")):
+		thinking = jinja.Bool(!config.Get("type").Is("disabled"))
+	case isSet(named):
+	case config.Kind() == jsonview.Object || isSet(enabled) && in.flag(enabled, "enabled", false):
+		thinking = jinja.Bool(true)
+	}
+	return in.effortSGLang(named), thinking
+}
+
+// effortSGLang returns a level of effort, which may also be a number, or None.
+func (in *reader) effortSGLang(v jsonview.Value) jinja.Value {
+	if v.Is("off") {
+		return jinja.String("none")
+	}
+	if v.Kind() == jsonview.Number {
+		in.fail(ErrUnsupported, "the reasoning effort is a number")
+	}
+	if level := in.effort(v); level != "" {
+		return jinja.String(level)
+	}
+	return jinja.None()
+}
+
+// defaultsSGLang returns the server's keywords, with the request's effort unless the server names its own.
+func (r *Renderer) defaultsSGLang(effort jinja.Value) *jinja.Dict {
+	kwargs := jinja.NewDict(r.defaults.Len() + 5)
+	if !effort.IsNone() {
+		kwargs.Set("reasoning_effort", effort)
+	}
 	for name, v := range r.defaults.All() {
 		kwargs.Set(name, v)
 	}
-	if effort := body.Get("reasoning_effort"); isSet(effort) {
-		if _, hasDefault := kwargs.Get("reasoning_effort"); !hasDefault { // here the server's default wins
-			kwargs.Set("reasoning_effort", in.value(effort))
-		}
-		kwargs.Set("thinking", jinja.Bool(!effort.Is("none")))
-		kwargs.Set("enable_thinking", jinja.Bool(!effort.Is("none")))
+	return kwargs
+}
+
+func (r *Renderer) kwargsSGLang(in *reader, body jsonview.Value, effort jinja.Value) *jinja.Dict {
+	kwargs := r.defaultsSGLang(effort)
+	if level, named := effort.Text(); named {
+		kwargs.Set("thinking", jinja.Bool(level != "none"))
+		kwargs.Set("enable_thinking", jinja.Bool(level != "none"))
 	}
 	for name, v := range in.optional(body.Get("chat_template_kwargs"), jsonview.Object, "chat_template_kwargs").Dict().All() {
-		kwargs.Set(name, v)
+		if name != "reasoning_effort" || !v.IsNone() {
+			kwargs.Set(name, v)
+		}
 	}
-	for _, name := range []string{"chat_template", "tools", "add_generation_prompt", "continue_final_message"} {
+	for _, name := range [...]string{"chat_template", "continue_final_message"} {
 		if _, ok := kwargs.Get(name); ok {
 			in.fail(ErrUnsupported, "a template keyword is named "+name)
 		}
 	}
-	for _, name := range []string{"input_ids", "reasoning", "thinking"} {
-		if isSet(body.Get(name)) {
-			in.fail(ErrUnsupported, "it sets "+name)
+	for _, name := range [...]string{"tools", "add_generation_prompt", "tokenize", "return_dict"} {
+		if _, ok := kwargs.Get(name); ok {
+			in.fail(ErrInvalid, "the engine sets the template keyword "+name+" itself")
 		}
 	}
-	kwargs.Set("add_generation_prompt", jinja.Bool(true))
 	return kwargs
 }
 
@@ -94,14 +157,10 @@ func (in *reader) toolsSGLang(body jsonview.Value) jinja.Value {
 	if !in.has(list, jsonview.Array, "tools") || list.Len() == 0 || choice.Is("none") {
 		return jinja.None()
 	}
-	tools := in.list(list, in.toolSGLang).Items()
-	if name := in.str(choice.Get("function").Get("name")); name != "" {
-		tools = slices.DeleteFunc(tools, func(tool jinja.Value) bool {
-			function, _ := tool.Dict().Get("function")
-			return textField(function, "name") != name
-		})
+	for tool := range list.Items() {
+		in.checkSchemaSGLang(tool.Get("function").Get("parameters"), true)
 	}
-	return jinja.List(tools)
+	return in.chosenTools(in.list(list, in.toolSGLang).Items(), in.str(choice.Get("function").Get("name")), false)
 }
 
 // toolSGLang keeps the fields of a function in the client's order, and adds the missing ones after them.
@@ -158,22 +217,27 @@ func (in *reader) extrasSGLang(message *jinja.Dict, m jsonview.Value, role strin
 func (in *reader) toolCallSGLang(call jsonview.Value) jinja.Value {
 	given := call.Get("function")
 	in.is(given.Get("name"), jsonview.String, "the name of a tool call")
-	function := jinja.NewDict(2)
-	function.Set("name", in.value(given.Get("name")))
-	function.Set("arguments", jinja.None())
+	arguments := jinja.None()
 	if text := given.Get("arguments"); isSet(text) {
-		arguments, ok := in.arguments(text)
-		if !ok {
+		var ok bool
+		if arguments, ok = in.argumentsSGLang(text); !ok {
 			in.fail(ErrInvalid, "the arguments of a tool call must be a JSON object")
 		}
-		function.Set("arguments", arguments)
 	}
-	rebuilt := jinja.NewDict(4)
-	rebuilt.Set("id", in.optional(call.Get("id"), jsonview.String, "the id of a tool call"))
-	rebuilt.Set("index", in.value(call.Get("index")))
-	rebuilt.Set("type", jinja.String("function"))
-	rebuilt.Set("function", function.Value())
-	return rebuilt.Value()
+	id := in.optional(call.Get("id"), jsonview.String, "the id of a tool call")
+	return callSGLang(id, in.value(call.Get("index")), in.value(given.Get("name")), arguments)
+}
+
+func callSGLang(id, index, name, arguments jinja.Value) jinja.Value {
+	function := jinja.NewDict(2)
+	function.Set("name", name)
+	function.Set("arguments", arguments)
+	call := jinja.NewDict(4)
+	call.Set("id", id)
+	call.Set("index", index)
+	call.Set("type", jinja.String("function"))
+	call.Set("function", function.Value())
+	return call.Value()
 }
 
 // contentSGLang returns a message's content, and apart from it the text of its thinking parts.

@@ -16,6 +16,7 @@ type template struct {
 	wantsParts     bool // the content format is openai
 	knowsDeveloper bool
 	namesContent   bool
+	readsReasoning bool // it takes reasoning_content from messages
 }
 
 // parseTemplate returns nil if there is no template of that name.
@@ -34,6 +35,7 @@ func parseTemplate(o Options, name string) (*template, error) {
 	t := &template{
 		Template: parsed, reads: map[string]bool{},
 		knowsDeveloper: mentions(`"developer"`, `'developer'`), namesContent: mentions("content"),
+		readsReasoning: mentions(".reasoning_content", `"reasoning_content"`, `'reasoning_content'`),
 	}
 	for _, variable := range parsed.Undeclared() {
 		t.reads[variable] = true

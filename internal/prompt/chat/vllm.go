@@ -26,6 +26,7 @@ func (r *Renderer) chatVLLM(dst []byte, in *reader, body jsonview.Value) ([]byte
 	in.is(list, jsonview.Array, "messages")
 	messages := in.list(list, func(m jsonview.Value) jinja.Value {
 		in.is(m.Get("role"), jsonview.String, "the role of a message")
+		in.checkShapeVLLM(m)
 		return in.messageVLLM(m, in.str(m.Get("role")), t.wantsParts).Value()
 	}).Items()
 	if in.err != nil {
@@ -39,6 +40,7 @@ type settings struct {
 	tools, documents    jinja.Value
 	generate, continued bool
 	effort              string // "" if none is named
+	keepsUnset          bool   // the request's keywords reach the template even if they are null or "auto"
 }
 
 // effort returns the level of reasoning effort that v names, or "".
@@ -70,13 +72,26 @@ func (r *Renderer) kwargsVLLM(in *reader, body jsonview.Value, s settings) *jinj
 	for name, v := range r.defaults.All() {
 		merge(name, v)
 	}
-	merge("tools", s.tools)
 	own := in.optional(body.Get("chat_template_kwargs"), jsonview.Object, "chat_template_kwargs").Dict()
+	if s.keepsUnset {
+		for name, v := range own.All() {
+			kwargs.Set(name, v)
+		}
+	}
+	merge("tools", s.tools)
 	for name, v := range own.All() {
 		merge(name, v)
 	}
-	if _, ok := kwargs.Get("chat_template"); ok {
+	if source, _ := kwargs.Get("chat_template"); !source.IsNone() {
 		in.fail(ErrUnsupported, "it brings its own template")
+	}
+	for _, name := range [...]string{"tokenize", "padding", "max_length", "tokenizer_kwargs", "return_dict", "return_tensors"} {
+		if _, ok := own.Get(name); ok {
+			in.fail(ErrInvalid, "the engine sets the template keyword "+name+" itself")
+		}
+	}
+	if isSet(body.Get("kv_transfer_params").Get("prompt_token_ids")) {
+		in.fail(ErrUnsupported, "kv_transfer_params has token ids that may replace its prompt")
 	}
 	if s.generate && s.continued {
 		in.fail(ErrInvalid, "continue_final_message needs add_generation_prompt to be false")

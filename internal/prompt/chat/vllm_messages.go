@@ -30,6 +30,25 @@ func withoutDeveloper(messages []jinja.Value, t *template) []jinja.Value {
 	return messages
 }
 
+// checkShapeVLLM refuses the chat messages that fit none of vLLM's types, or that fit best a type of OpenAI's which
+// then fails on their parts.
+func (in *reader) checkShapeVLLM(m jsonview.Value) {
+	content, calls := m.Get("content"), m.Get("tool_calls")
+	if content.Kind() == jsonview.Null && calls.Kind() == jsonview.Null {
+		in.fail(ErrInvalid, "the content and the tool_calls of a message are both null")
+	}
+	if content.Len() == 0 || calls.Len() > 0 || m.Get("reasoning").Kind() != jsonview.Missing || isSet(m.Get("reasoning_content")) ||
+		m.Get("role").Is("tool") && !isSet(m.Get("tool_call_id")) {
+		return
+	}
+	for part := range content.Items() {
+		if kind := part.Get("type"); part.Kind() != jsonview.String && !kind.Is("input_text") && !kind.Is("output_text") {
+			return
+		}
+	}
+	in.fail(ErrInvalid, "the parts of a message must be objects of a type that chats have")
+}
+
 // messageVLLM keeps the keys that vLLM shows to a template, in its order.
 func (in *reader) messageVLLM(m jsonview.Value, role string, wantsParts bool) *jinja.Dict {
 	in.count()

@@ -1,7 +1,7 @@
 package chat
 
 import (
-	"slices"
+	"strings"
 
 	"github.com/inferrail/inferrail/internal/prompt/jinja"
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
@@ -16,7 +16,7 @@ func (r *Renderer) responsesVLLM(dst []byte, in *reader, body jsonview.Value) ([
 	continued := endsUnfinished(input)
 	kwargs := r.kwargsVLLM(in, body, settings{
 		tools: in.responsesTools(body), generate: !continued, continued: continued,
-		effort: in.effort(body.Get("reasoning").Get("effort")),
+		effort: in.effort(body.Get("reasoning").Get("effort")), keepsUnset: r.defaults.Len() == 0,
 	})
 	t, err := r.templateForKwargs(in, kwargs)
 	if err != nil {
@@ -103,6 +103,10 @@ func (c *itemGatherer) addItem(item jsonview.Value) {
 	case !isSet(item.Get("content")):
 		in.fail(ErrInvalid, "a message has no content")
 	case role.Is("assistant"):
+		if text := item.Get("content"); text.Kind() == jsonview.String && !text.Is("") &&
+			isSet(kind) && isSet(item.Get("id")) && isSet(item.Get("status")) {
+			in.fail(ErrInvalid, "the content of an earlier answer with an id and a status must be a list")
+		}
 		c.fill(&c.text, in.firstText(item.Get("content")))
 	case role.Is("user") || role.Is("system") || role.Is("developer"):
 		c.endAnswer()
@@ -215,11 +219,23 @@ func (in *reader) checkResponsesChoice(choice, tools jsonview.Value) {
 		return
 	}
 	name := in.str(choice.Get("name"))
-	// A namespace may hold the tool under either of two names. The prompt is the same, so the engine is left to judge.
-	if !slices.ContainsFunc(slices.Collect(tools.Items()), func(tool jsonview.Value) bool {
-		return tool.Get("name").Is(name) || tool.Get("type").Is("namespace")
-	}) {
-		in.fail(ErrInvalid, "tool_choice asks for a tool that the request does not have")
+	inNamespaces := 0
+	for tool := range tools.Items() {
+		if !tool.Get("type").Is("namespace") && tool.Get("name").Is(name) {
+			return
+		}
+		local, qualified := strings.CutPrefix(name, in.str(tool.Get("name"))+namespaceSeparator)
+		for member := range tool.Get("tools").Items() {
+			if qualified && member.Get("name").Is(local) {
+				return
+			}
+			if member.Get("name").Is(name) {
+				inNamespaces++
+			}
+		}
+	}
+	if inNamespaces != 1 {
+		in.fail(ErrInvalid, "tool_choice does not name one of the request's tools")
 	}
 }
 
