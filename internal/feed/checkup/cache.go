@@ -84,8 +84,9 @@ func (e *exam) judgeCache() {
 	}
 
 	if load.Ranks > 1 {
+		fix := e.pick("without --data-parallel-size, or for a mixture of experts with --data-parallel-external-lb", "with --dp-size 1")
 		e.warnf("it spreads requests over %d data-parallel ranks regardless of their caches: run each rank as a server of "+
-			"its own (%s), and list them all", load.Ranks, e.pick("--data-parallel-external-lb", "--dp-size 1"))
+			"its own, %s", load.Ranks, fix)
 	}
 }
 

@@ -111,8 +111,14 @@ func TestAnEngineIsDescribedAndEachWeaknessGetsItsOwnFix(t *testing.T) {
 		"a prefill half":   {pages: sglang().edit("/server_info", `"null"`, `"prefill"`).with(chatPath, hang), want: []string{"not tried", "--disaggregation-mode"}},
 		"embeddings":       {pages: vllm().with(chatPath, 404), want: []string{"refuses chats and completions", "!warning", "!usage details"}},
 		"no chat template": {pages: vllm().with(chatPath, 400, "/v1/completions", vllm()[chatPath]), want: []string{"one token", "it refuses chats", "!warning"}},
-		"failing":          {pages: vllm().with(chatPath, 500), want: []string{"did not generate: /v1/chat/completions answered 500"}},
-		"a login page":     {pages: vllm().with(chatPath, "<html>"), want: []string{"is not a completion"}},
+		"strict": {pages: vllm().with(chatPath, func(w http.ResponseWriter, r *http.Request) {
+			if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), "return_token_ids") {
+				w.WriteHeader(http.StatusBadRequest)
+			}
+			_, _ = io.WriteString(w, vllm()[chatPath].(string))
+		}), want: []string{"one token", "!refuses"}},
+		"failing":      {pages: vllm().with(chatPath, 500), want: []string{"did not generate: /v1/chat/completions answered 500"}},
+		"a login page": {pages: vllm().with(chatPath, "<html>"), want: []string{"is not a completion"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out, err := examine(t, load(t, "replicas: [{url: %q, %s}]\n%s", start(t, c.pages).URL, c.replica, c.config))

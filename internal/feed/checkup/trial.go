@@ -25,8 +25,9 @@ const (
 // A trial is what came of asking for one token. The prompt is the same at every check, so that checks share one
 // entry in the cache, and a second request is needed only if the first did not hit.
 type trial struct {
-	sample  sample
-	answers int
+	sample    sample
+	askForIDs bool
+	answers   int
 	// The rest is from the last answer. tokens is nil unless the engine returned the prompt's ids.
 	took                       time.Duration
 	promptTokens, cachedTokens int
@@ -57,11 +58,14 @@ func (e *exam) try(ctx context.Context, limit time.Duration) trial {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 
-	t := trial{sample: chatSample(e.trialText())}
-	err := e.generate(ctx, &t)
-	if refused(err) {
-		t.sample = textSample(e.trialText())
-		err = e.generate(ctx, &t)
+	var t trial
+	var err error
+	text := e.trialText()
+	// A strict server refuses the request for ids, and a model without a template refuses any chat.
+	for _, t = range []trial{{sample: chatSample(text), askForIDs: true}, {sample: chatSample(text)}, {sample: textSample(text)}} {
+		if err = e.generate(ctx, &t); !refused(err) {
+			break
+		}
 	}
 	switch {
 	case refused(err):
@@ -88,12 +92,16 @@ func (e *exam) try(ctx context.Context, limit time.Duration) trial {
 
 // generate leaves t as it was if there is an error.
 func (e *exam) generate(ctx context.Context, t *trial) error {
+	options := `,"max_tokens":1`
+	if t.askForIDs {
+		options += `,"return_token_ids":true`
+	}
 	path, start := t.sample.kind.Path(), time.Now()
-	page, err := e.engine.Post(ctx, path, t.sample.body(e.subject.ID, `,"max_tokens":1,"return_token_ids":true`))
+	page, err := e.engine.Post(ctx, path, t.sample.body(e.subject.ID, options))
 	if err != nil {
 		return err
 	}
-	// The prompt's ids are at the top of vLLM's chat answers, and otherwise in the choice.
+	// The prompt's ids are at the top of vLLM's answer, and in SGLang's choice.
 	type withTokens struct {
 		Tokens []uint32 `json:"prompt_token_ids"`
 	}

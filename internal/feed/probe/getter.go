@@ -141,7 +141,7 @@ func (b *getBody) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := b.source.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		b.ended = true
 	} else if err != nil {
 		b.keep, err = false, cmp.Or(b.ctx.Err(), err)

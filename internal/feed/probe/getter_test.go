@@ -101,7 +101,7 @@ func TestIdleConnectionsCloseInTime(t *testing.T) {
 		}
 		synctest.Wait()
 		before := s.open.Load()
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		synctest.Wait()
 		if dialed, after := s.dialed.Load(), s.open.Load(); dialed != 1 || before != 1 || after != 0 {
 			t.Errorf("of %d connections, %d were open just before the limit and %d at it", dialed, before, after)
