@@ -10,7 +10,7 @@ const (
 	// A short word's pairs are compared as a rank with the position in its low bits.
 	positionBits = 6
 	noRank       = math.MaxUint32 >> positionBits // above the count of values in any file
-	// maxShortWord is the length up to which searching for the best merge beats keeping a queue.
+	// maxShortWord is the length up to which searching for the best merge beats keeping a rankTree.
 	maxShortWord = 1<<positionBits - 1
 )
 

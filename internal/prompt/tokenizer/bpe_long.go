@@ -1,17 +1,16 @@
 package tokenizer
 
 import (
-	"math"
+	"math/bits"
 	"slices"
 )
 
-// firstWindow is how many symbols of a long word are merged at a time, so that the queue stays in the CPU's cache.
+// firstWindow is how many symbols of a long word are merged at a time, so that the work stays in the CPU's cache.
 const firstWindow = 2048
 
 // symbol is a token in a window that is being merged.
 type symbol struct {
-	id         uint32
-	withNext   merge
+	id, joined uint32 // joined is what it would become with the next one
 	prev, next int32
 }
 
@@ -23,7 +22,7 @@ type symbol struct {
 func (b *bpe) mergeLong(dst, spelled []uint32, window int, s *scratch) []uint32 {
 	out, anchor := dst, uint32(noID)
 	for rest := spelled; ; {
-		symbols := b.mergeByQueue(rest[:min(window, len(rest))], s)
+		symbols := b.mergeWindow(rest[:min(window, len(rest))], s)
 		if anchor != noID && symbols[0].id != anchor {
 			break
 		}
@@ -47,71 +46,54 @@ func (b *bpe) mergeLong(dst, spelled []uint32, window int, s *scratch) []uint32 
 	return b.mergeLong(dst, spelled, 16*window, s)
 }
 
-// mergeByQueue returns the tokens as a list linked from the first symbol. An entry stays queued when its pair
-// changes, and is known as stale by its rank.
-func (b *bpe) mergeByQueue(spelled []uint32, s *scratch) []symbol {
-	s.symbols, s.queue = slices.Grow(s.symbols[:0], len(spelled)), s.queue[:0]
-	symbols, end := s.symbols[:len(spelled)], int32(len(spelled))
-	for at := range end {
-		symbols[at] = symbol{spelled[at], merge{rank: noRank}, at - 1, at + 1}
+// mergeWindow returns the tokens as a list linked from the first symbol.
+func (b *bpe) mergeWindow(spelled []uint32, s *scratch) []symbol {
+	end, leaves := int32(len(spelled)), int32(1)<<bits.Len(uint(len(spelled)-1))
+	s.symbols, s.ranks = slices.Grow(s.symbols[:0], len(spelled)), slices.Grow(s.ranks[:0], 2*int(leaves))
+	symbols, ranks := s.symbols[:end], s.ranks[:2*leaves]
+	for at := range leaves {
+		m := merge{rank: noRank}
 		if at+1 < end {
-			symbols[at].withNext = b.merges.get(spelled[at], spelled[at+1])
+			m = b.merges.get(spelled[at], spelled[at+1])
 		}
+		if at < end {
+			symbols[at] = symbol{spelled[at], m.id, at - 1, at + 1}
+		}
+		ranks[leaves+at] = uint64(m.rank)<<32 | uint64(at)
 	}
-	for at := range end {
-		s.queue.push(symbols[at].withNext.rank, at)
+	for i := leaves - 1; i > 0; i-- {
+		ranks[i] = min(ranks[2*i], ranks[2*i+1])
 	}
-	for len(s.queue) > 0 {
-		rank, at := s.queue.pop()
+	for ranks[1]>>32 != noRank {
+		at := int32(uint32(ranks[1]))
 		left := &symbols[at]
-		if left.withNext.rank != rank {
-			continue
-		}
-		right := &symbols[left.next]
-		left.id, left.next = left.withNext.id, right.next
-		left.withNext.rank, right.withNext.rank = noRank, noRank
+		gone := left.next
+		left.id, left.next = left.joined, symbols[gone].next
+		before, after := merge{rank: noRank}, merge{rank: noRank}
 		if left.next < end {
 			symbols[left.next].prev = at
-			left.withNext = b.merges.get(left.id, symbols[left.next].id)
-			s.queue.push(left.withNext.rank, at)
+			after = b.merges.get(left.id, symbols[left.next].id)
 		}
 		if left.prev >= 0 {
-			before := &symbols[left.prev]
-			before.withNext = b.merges.get(before.id, left.id)
-			s.queue.push(before.withNext.rank, left.prev)
+			before = b.merges.get(symbols[left.prev].id, left.id)
+			symbols[left.prev].joined = before.id
+			ranks.set(left.prev, before.rank)
 		}
+		left.joined = after.id
+		ranks.set(gone, noRank)
+		ranks.set(at, after.rank)
 	}
 	return symbols
 }
 
-// mergeQueue is a binary heap of ranks and positions. container/heap would allocate for each entry.
-type mergeQueue []uint64
+// rankTree is a tournament of ranks, each with its position in the low half, whose winner is at index 1. Unlike a
+// heap, it is updated without a branch that the CPU could guess wrong.
+type rankTree []uint64
 
-func (q *mergeQueue) push(rank uint32, at int32) {
-	if rank == noRank {
-		return
+func (t rankTree) set(at int32, rank uint32) {
+	i, best := uint(len(t)/2)+uint(at), uint64(rank)<<32|uint64(at)
+	for t[i] = best; i > 1; i /= 2 {
+		best = min(best, t[i^1])
+		t[i/2] = best
 	}
-	entry := uint64(rank)<<32 | uint64(at)
-	*q = append(*q, entry)
-	heap, i := *q, len(*q)-1
-	for ; i > 0 && heap[(i-1)/2] > entry; i = (i - 1) / 2 {
-		heap[i] = heap[(i-1)/2]
-	}
-	heap[i] = entry
-}
-
-func (q *mergeQueue) pop() (rank uint32, at int32) {
-	heap, n := *q, len(*q)-1
-	top, last, i := heap[0], heap[n], 0
-	for child := 1; child < n; i, child = child, 2*child+1 {
-		if heap[child+1] < heap[child] {
-			child++
-		}
-		if heap[child] >= last {
-			break
-		}
-		heap[i] = heap[child]
-	}
-	heap[i], *q = last, heap[:n]
-	return uint32(top >> 32), int32(top & math.MaxInt32)
 }

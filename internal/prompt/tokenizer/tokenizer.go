@@ -58,7 +58,7 @@ type scratch struct {
 	marks                    []mark
 	spelled                  []uint32
 	symbols                  []symbol
-	queue                    mergeQueue
+	ranks                    rankTree
 	regexDeadline            time.Time
 }
 

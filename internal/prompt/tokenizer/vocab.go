@@ -1,7 +1,6 @@
 package tokenizer
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -74,7 +73,7 @@ func newBPE(vocab vocabulary, merges jsonview.Value, p pipeline) (*bpe, error) {
 		err = declined("a byte-level vocabulary that needs unk_token or byte_fallback")
 	}
 	if err == nil {
-		err = b.readMerges(vocab, merges)
+		err = b.readMerges(newTokenIndex(vocab), merges)
 	}
 	if err != nil {
 		return nil, err
@@ -97,56 +96,6 @@ func newBPE(vocab vocabulary, merges jsonview.Value, p pipeline) (*bpe, error) {
 
 // vocabWord is a token whose text lies in a shared buffer.
 type vocabWord struct{ id, start, end uint32 }
-
-func (b *bpe) readMerges(vocab vocabulary, merges jsonview.Value) error {
-	var text []byte
-	rank := uint32(0)
-	for item := range merges.Items() {
-		var cut int
-		if text, cut = appendPair(text[:0], item); cut <= 0 || cut == len(text) {
-			return fmt.Errorf("tokenizer.json: model.merges[%d] is not a pair of tokens", rank)
-		}
-		left, hasLeft := vocab[string(text[:cut])]
-		right, hasRight := vocab[string(text[cut:])]
-		id, hasBoth := vocab[string(text)]
-		if !hasLeft || !hasRight || !hasBoth {
-			return fmt.Errorf("tokenizer.json: model.merges[%d] needs a token that model.vocab lacks", rank)
-		}
-		if b.chars != nil {
-			if b.chars.standIns[left] || b.chars.standIns[right] {
-				return declined("model.merges[%d], which joins a fallback byte or unk_token,", rank)
-			}
-			b.chars.noteMerge(text[:cut], text[cut:])
-		}
-		b.merges.set(left, right, merge{rank, id})
-		rank++
-	}
-	return nil
-}
-
-// appendPair joins the halves of a merge, written "a b" or ["a", "b"], and returns where they meet, or -1.
-func appendPair(empty []byte, item jsonview.Value) (text []byte, cut int) {
-	if item.Kind() == jsonview.String {
-		text = item.AppendText(empty)
-		if bytes.Count(text, []byte{' '}) != 1 {
-			return text, -1
-		}
-		cut = bytes.IndexByte(text, ' ')
-		return slices.Delete(text, cut, cut+1), cut
-	}
-	text, halves := empty, 0
-	for half := range item.Items() {
-		if half.Kind() != jsonview.String {
-			return text, -1
-		}
-		cut, halves = len(text), halves+1
-		text = half.AppendText(text)
-	}
-	if halves != 2 {
-		return text, -1
-	}
-	return text, cut
-}
 
 // alphabet maps the characters that a byte-level vocabulary is spelled in to their bytes, and others to -1.
 type alphabet []int16
