@@ -32,7 +32,7 @@ func loadModelDir(dir string, o Options) (model, error) {
 		return nil, err
 	}
 	m := new(dirModel)
-	m.tokenizer, err = tokenizer.Load(os.DirFS(dir))
+	m.tokenizer, err = tokenizer.LoadDir(dir)
 	if errors.Is(err, tokenizer.ErrDeclined) {
 		return nil, fmt.Errorf("tokenizer in %s: %w; use builtin:text to route without tokens", dir, err)
 	}
