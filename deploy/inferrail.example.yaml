@@ -1,4 +1,4 @@
-# Every key, at its default. Only the model's name and the replica's url are examples, and only a url is required.
+# Every key, at its default. Only the names and urls are examples, and only one url is required.
 # Keep the keys that you change, and test the result with: inferrail check --config FILE
 # docs/configuration.md is the reference. Relative paths start at this file's folder.
 
@@ -7,15 +7,20 @@ server:
   admin_listen: 127.0.0.1:9090
   admin_token_file: ""           # holds a bearer token; required when admin_listen is not loopback
   max_body_bytes: 64MiB
+  max_buffered_bytes: 512MiB     # all request bodies in memory together
   request_timeout: 10m           # for the upload and a stream's first event; never cuts a running answer
+  stream_idle_timeout: 5m        # the longest silence within an answer
+  client_write_timeout: 1m       # a client that reads nothing for this long is dropped
   header_read_timeout: 75s       # also closes idle client connections
-  shutdown_timeout: 30s          # for running requests to finish
+  drain_delay: 7s                # after SIGTERM, /ready fails for this long before the port closes
+  shutdown_timeout: 10m          # for running requests to finish
 
 upstream:
   http2: false                   # true speaks HTTP/2 to every engine, as h2c for http URLs
   connect_timeout: 2s
   idle_timeout: 4s               # keep it under the engines' own 5s
   max_idle_connections: 1024     # per replica
+  ca_file: ""                    # authorities to trust for https engines, besides the system's
 
 # Optional: models are learned from the engines. An entry adds what they do not publish.
 models:
@@ -38,6 +43,19 @@ replicas:
     max_pending: 0               # streams with no first event yet; 0 is no cap
     kv_capacity_blocks: 0        # 0 learns it
     api_key_file: ""             # holds the engine's --api-key
+
+discovery:
+  dns:                           # each address of the url's host becomes a replica
+    - name: pool
+      url: http://engines.internal:8000
+      refresh: 5s
+      resolver: ""               # a name server's ip:port; "" is the system's
+      # These are as for a replica, and apply to each.
+      models: []
+      max_concurrency: 0
+      max_pending: 0
+      kv_capacity_blocks: 0
+      api_key_file: ""
 
 routing:
   # fleet_cost, cost_model, kv_aware, prefix_hash, least_request, p2c, round_robin or random
@@ -76,10 +94,13 @@ health:
   ejection_backoff: 5s           # doubles with each repeat
   max_ejection_backoff: 5m
   max_ejection_percent: 50       # of a model's replicas that failed requests may eject
+  stall_timeout: 2m              # for an engine that owes output and makes none; 0 turns the check off
+  slow_start: 30s                # until a new replica gets its full share; 0 gives it at once
 
 retry:
   max_attempts: 3                # the first included
   backoff: 25ms
+  budget_percent: 10             # retries to replicas that are in trouble too, for 100 requests
 
 load:                            # the reading of each engine's /metrics
   scrape_interval: 100ms

@@ -5,9 +5,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router"
@@ -39,6 +36,7 @@ type replicaView struct {
 	State        fleet.State  `json:"state"`
 	InFlight     int          `json:"in_flight"`
 	Waiting      int          `json:"waiting"`
+	Outside      int          `json:"outside,omitzero"`
 	KVUsage      float64      `json:"kv_usage"`
 	CachedTokens int          `json:"cached_tokens"`
 	QueuedSecs   float64      `json:"queued_secs"`
@@ -65,12 +63,7 @@ func (a *Admin) explain(w http.ResponseWriter, r *http.Request, kind openai.Kind
 		gateway.Refuse(w, openai.Errorf(http.StatusBadRequest, "The model `%s` is routed by %s, not %.40s.", call.Model.Name, used, asked))
 		return
 	}
-	body, err := json.Marshal(describe(call, a.Dispatcher.Explain(&call.Route)), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		gateway.Refuse(w, openai.Errorf(http.StatusInternalServerError, "The explanation could not be written: %v.", err))
-		return
-	}
-	openai.WriteJSON(w, http.StatusOK, append(body, '\n'))
+	writeJSON(w, describe(call, a.Dispatcher.Explain(&call.Route)))
 }
 
 func describe(call *gateway.Call, e router.Explanation) explanation {
@@ -90,7 +83,7 @@ func describe(call *gateway.Call, e router.Explanation) explanation {
 	for _, t := range e.Targets {
 		view := replicaView{
 			Replica: t.Replica.ID, Offered: t.Offered, State: t.State,
-			InFlight: t.InFlight, Waiting: t.Waiting, KVUsage: t.KVUsage,
+			InFlight: t.InFlight, Waiting: t.Waiting, Outside: t.Outside, KVUsage: t.KVUsage,
 			CachedTokens: t.Match[kv.GPU], QueuedSecs: secs(t.Queued), Pace: math.Round(t.Pace*1e3) / 1e3, Guard: t.Guard,
 			Estimate: estimate{secs(t.Estimate.Queue), secs(t.Estimate.Prefill), secs(t.Estimate.Tier), secs(t.Estimate.TTFT())},
 		}

@@ -37,7 +37,8 @@ type Model struct {
 	weights string // the first of the names under which an engine serves these very weights
 	aliases []string
 	card    Card
-	encoder *prompt.Encoder
+	source  source
+	engines []*Engine
 }
 
 // Catalog is safe for concurrent use, and reading it takes no lock.
@@ -53,15 +54,6 @@ type Catalog struct {
 	encoders map[encoderKey]*prompt.Encoder
 }
 
-// Engine is one replica's entry, through which its news arrives.
-type Engine struct {
-	catalog    *Catalog
-	replica    *fleet.Replica
-	configured []string // the models it is limited to, if any
-	cards      []Card
-	blockSize  int
-}
-
 // New returns a catalog of no engine.
 func New(cfg *config.Config, dispatcher *dispatch.Dispatcher, log *slog.Logger) *Catalog {
 	t := cfg.Tokenizer
@@ -72,72 +64,8 @@ func New(cfg *config.Config, dispatcher *dispatch.Dispatcher, log *slog.Logger) 
 		log:        log,
 		encoders:   map[encoderKey]*prompt.Encoder{},
 	}
-	c.current.Store(newListing(nil))
+	c.current.Store(newListing(nil, nil))
 	return c
-}
-
-// AddEngine adds a replica, limited to the given models if there are any. Call it before Prepare.
-func (c *Catalog) AddEngine(replica *fleet.Replica, models []string) *Engine {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e := &Engine{catalog: c, replica: replica, configured: models}
-	c.engines = append(c.engines, e)
-	return e
-}
-
-// Lists takes the models that the engine publishes. It may take seconds, if one of them needs a tokenizer loaded.
-func (e *Engine) Lists(cards []Card) {
-	e.catalog.mu.Lock()
-	defer e.catalog.mu.Unlock()
-	// vLLM stamps each listing with the time and a random id, so the raw cards always differ.
-	same := func(a, b Card) bool {
-		return a.ID == b.ID && a.Root == b.Root && a.Parent == b.Parent && a.MaxModelLen == b.MaxModelLen
-	}
-	if !slices.EqualFunc(e.cards, cards, same) {
-		e.cards = cards
-		e.catalog.rebuild()
-	}
-}
-
-// UsesBlocksOf takes the engine's block size in tokens.
-func (e *Engine) UsesBlocksOf(blockSize int) {
-	e.catalog.mu.Lock()
-	defer e.catalog.mu.Unlock()
-	if e.blockSize = blockSize; len(e.served()) > 0 {
-		e.catalog.rebuild()
-	}
-}
-
-// served returns the models that requests may reach the engine for. Configured names are taken on trust, so that an
-// engine which lists nothing can still be used; their adapters come with them.
-func (e *Engine) served() []Card {
-	if len(e.configured) == 0 {
-		return e.cards
-	}
-	var cards []Card
-	for _, name := range e.configured {
-		card := Card{ID: name}
-		if i := slices.IndexFunc(e.cards, func(c Card) bool { return c.ID == name }); i >= 0 {
-			card = e.cards[i]
-		}
-		cards = append(cards, card)
-	}
-	for _, card := range e.cards {
-		if slices.Contains(e.configured, card.Parent) && !slices.Contains(e.configured, card.ID) {
-			cards = append(cards, card)
-		}
-	}
-	return cards
-}
-
-// firstName returns the name that the engine lists first for a card's weights. Its other names share that one's cache.
-func (e *Engine) firstName(card Card) string {
-	for _, other := range e.cards {
-		if card.Root != "" && other.Root == card.Root && other.Parent == "" && card.Parent == "" {
-			return other.ID
-		}
-	}
-	return card.ID
 }
 
 // Prepare publishes the configured models and loads the configured tokenizers, the default one included, so that no
@@ -146,15 +74,16 @@ func (c *Catalog) Prepare() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rebuild()
-	if slices.ContainsFunc(c.engines, func(e *Engine) bool { return len(e.configured) == 0 }) {
-		c.encoder(c.settings("", ""), Card{})
+	if slices.ContainsFunc(c.engines, func(e *Engine) bool { return len(e.configured) == 0 }) ||
+		slices.ContainsFunc(c.config.Discovery.DNS, func(g config.DNSGroup) bool { return len(g.Models) == 0 }) {
+		c.source(c.settings("", ""), Card{})
 	}
 }
 
 // draft gathers what the engines say about one model.
 type draft struct {
 	card      Card
-	replicas  []*fleet.Replica
+	engines   []*Engine
 	blockSize int
 	maxTokens int
 	weights   string
@@ -180,8 +109,8 @@ func (c *Catalog) drafts() (order []*draft, byName map[string]*draft) {
 				d.card, d.weights = card, e.firstName(card)
 			}
 			d.maxTokens = max(d.maxTokens, cmp.Or(card.MaxModelLen, math.MaxInt))
-			if !slices.Contains(d.replicas, e.replica) {
-				d.replicas = append(d.replicas, e.replica)
+			if n := len(d.engines); n == 0 || d.engines[n-1] != e {
+				d.engines = append(d.engines, e)
 			}
 			if e.blockSize > 0 && (d.blockSize == 0 || e.blockSize < d.blockSize) {
 				d.blockSize = e.blockSize
@@ -200,11 +129,25 @@ func (c *Catalog) rebuild() {
 		if parent := byName[d.card.Parent]; parent != nil {
 			base = parent.card
 		}
-		m := c.build(d, base, old.model(d.card.ID))
-		c.dispatcher.SetMembers(m.Pool, d.replicas)
+		previous := old.model(d.card.ID)
+		m := c.build(d, base, previous)
+		if previous == nil || !slices.Equal(previous.engines, m.engines) {
+			replicas := make([]*fleet.Replica, len(m.engines))
+			for i, e := range m.engines {
+				replicas[i] = e.replica
+			}
+			c.dispatcher.SetMembers(m.Pool, replicas)
+		}
 		models = append(models, m)
 	}
-	c.current.Store(newListing(models))
+	departed := slices.DeleteFunc(slices.Clone(old.departed), func(name string) bool { return byName[name] != nil })
+	for _, m := range old.models {
+		// A model whose engine now serves something else is gone. Otherwise it is only out of replicas.
+		if byName[m.Name] == nil && !slices.ContainsFunc(m.engines, func(e *Engine) bool { return len(e.served()) > 0 }) {
+			departed = append(departed, m.Name)
+		}
+	}
+	c.current.Store(newListing(models, departed[max(len(departed)-maxDeparted, 0):]))
 	for _, m := range old.models {
 		if byName[m.Name] == nil {
 			c.dispatcher.SetMembers(m.Pool, nil)
@@ -226,7 +169,8 @@ func (c *Catalog) build(d *draft, base Card, previous *Model) *Model {
 		weights:   d.weights,
 		aliases:   settings.Aliases,
 		card:      d.card,
-		encoder:   c.encoder(settings, base),
+		source:    c.source(settings, base),
+		engines:   d.engines,
 	}
 	if previous != nil {
 		m.Pool = previous.Pool
@@ -235,17 +179,17 @@ func (c *Catalog) build(d *draft, base Card, previous *Model) *Model {
 	} else {
 		m.Pool = pool
 	}
-	if previous != nil && previous.encoder == m.encoder && previous.weights == m.weights {
+	if previous != nil && previous.source == m.source && previous.weights == m.weights {
 		m.Keyer = previous.Keyer
 		return m
 	}
-	if base.ID == m.Name {
-		m.Keyer = prompt.NewKeyer(m.weights, "", m.encoder, c.workers)
-	} else {
-		m.Keyer = prompt.NewKeyer(base.ID, m.Name, m.encoder, c.workers)
+	model, adapter, keys := m.weights, "", "tokens"
+	if base.ID != m.Name {
+		model, adapter = base.ID, m.Name
 	}
-	keys := "tokens"
-	if m.encoder == nil {
+	if m.source.asks {
+		m.Keyer = prompt.NewAskingKeyer(model, adapter, c.asker(m.Name), c.workers)
+	} else if m.Keyer = prompt.NewKeyer(model, adapter, m.source.encoder, c.workers); m.source.encoder == nil {
 		keys = "content"
 	}
 	c.log.Info("serving model", "model", m.Name, "policy", settings.Policy, "keys", keys)

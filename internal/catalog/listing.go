@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,16 +10,20 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
+// maxDeparted is how many models that have lost their last replica are remembered.
+const maxDeparted = 256
+
 // listing is the models served at one moment.
 type listing struct {
-	models []*Model
-	byName map[string]*Model // aliases too
-	names  []string          // in the order of page
-	page   []byte
+	models   []*Model
+	byName   map[string]*Model // aliases too
+	names    []string          // in the order of page
+	page     []byte
+	departed []string // the oldest first
 }
 
-func newListing(models []*Model) *listing {
-	l := &listing{models: models, byName: map[string]*Model{}, page: []byte(`{"object":"list","data":[`)}
+func newListing(models []*Model, departed []string) *listing {
+	l := &listing{models: models, departed: departed, byName: map[string]*Model{}, page: []byte(`{"object":"list","data":[`)}
 	for _, m := range models {
 		// Configured models come first, so an alias wins over a published model of the same name.
 		for _, name := range append([]string{m.Name}, m.aliases...) {
@@ -47,13 +52,19 @@ func appendCard(dst []byte, name string, card Card) []byte {
 
 // model returns the model of this very name, or nil.
 func (l *listing) model(name string) *Model {
-	for _, m := range l.models {
+	if m := l.byName[name]; m == nil || m.Name == name {
+		return m
+	}
+	for _, m := range l.models { // an alias hides it
 		if m.Name == name {
 			return m
 		}
 	}
 	return nil
 }
+
+// Models returns the models that are served, which the caller must not change.
+func (c *Catalog) Models() []*Model { return c.current.Load().models }
 
 // Page returns the body of GET /v1/models, which the caller must not change.
 func (c *Catalog) Page() []byte { return c.current.Load().page }
@@ -64,6 +75,8 @@ func (c *Catalog) Resolve(name string) (*Model, *openai.Error) {
 	switch m := l.byName[name]; {
 	case m != nil:
 		return m, nil
+	case slices.Contains(l.departed, name), len(l.models) == 0 && len(l.departed) > 0 && name == "":
+		return nil, openai.Errorf(http.StatusServiceUnavailable, "No replica serves the model `%.200s` now.", cmp.Or(name, l.departed[0]))
 	case len(l.models) == 0:
 		return nil, openai.Errorf(http.StatusServiceUnavailable, "No engine has listed a model yet. The gateway's log says why.")
 	case name != "":

@@ -3,9 +3,11 @@ package catalog
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/prompt"
+	"github.com/inferrail/inferrail/internal/prompt/chat"
 )
 
 // settings returns a model's entry in the config with the defaults filled in. An adapter takes its base's entry for
@@ -31,17 +33,37 @@ func (c *Catalog) settings(name, base string) config.Model {
 }
 
 // encoderKey is all that an encoder is made from, so that models and adapters which agree on it share one.
-type encoderKey struct{ tokenizer, template, contentFormat, kwargs string }
+type encoderKey struct {
+	tokenizer, template, contentFormat, kwargs string
+	dialect                                    chat.Dialect
+}
+
+// source is where a model's tokens come from. With the zero value it has none.
+type source struct {
+	encoder *prompt.Encoder
+	asks    bool // its engines
+}
+
+func (c *Catalog) source(settings config.Model, base Card) source {
+	if settings.Tokenizer == prompt.Engine {
+		return source{asks: true}
+	}
+	return source{encoder: c.encoder(settings, base)}
+}
 
 // encoder returns the configured tokenizer, or else the one at the model's root if this machine has it, or else nil.
 // Each is tried, and complained about, once.
 func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 	spec := cmp.Or(settings.Tokenizer, base.Root)
-	if spec == "" || spec == prompt.Text {
+	// Only the operator can ask for a download.
+	if spec == "" || spec == prompt.Text || settings.Tokenizer == "" && strings.Contains(spec, "://") {
 		return nil
 	}
 	format := cmp.Or(settings.ChatTemplateContentFormat, "auto")
-	key := encoderKey{spec, settings.ChatTemplate, format, string(settings.ChatTemplateKwargs)}
+	key := encoderKey{spec, settings.ChatTemplate, format, string(settings.ChatTemplateKwargs), chat.VLLM}
+	if base.OwnedBy == "sglang" {
+		key.dialect = chat.SGLang
+	}
 	if encoder, tried := c.encoders[key]; tried {
 		return encoder
 	}
@@ -49,7 +71,7 @@ func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 	if settings.Tokenizer == "" {
 		if _, err := prompt.Locate(spec); err != nil {
 			c.log.Info("the model's tokenizer is not on this machine, so it is routed on content; "+
-				"for exact token counts pass --tokenizer DIR", "model", base.ID, "root", spec)
+				"for exact token counts pass --tokenizer with its directory, hf://org/name or builtin:engine", "model", base.ID, "root", spec)
 			return nil
 		}
 	}
@@ -57,6 +79,7 @@ func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 		ChatTemplate:   settings.ChatTemplate,
 		ContentFormat:  format,
 		TemplateKwargs: settings.ChatTemplateKwargs,
+		Dialect:        key.dialect,
 		CacheTokens:    c.config.Tokenizer.CacheTokens,
 	})
 	if err != nil {

@@ -14,14 +14,25 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/inferrail/inferrail/internal/server"
 )
 
 // Main runs the command that the process's arguments name and returns its exit status.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	// The first signal asks for an orderly stop. Handing signals back lets a second one end the process at once.
-	context.AfterFunc(ctx, stop)
+	ctx, stop := context.WithCancelCause(context.Background())
+	defer stop(nil)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		// The first signal asks for an orderly stop. Handing signals back lets a second one end the process at once.
+		first := <-signals
+		if signal.Stop(signals); first == os.Interrupt {
+			stop(server.ErrInterrupted)
+		} else {
+			stop(errors.New("terminated"))
+		}
+	}()
 	return Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 }
 

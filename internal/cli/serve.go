@@ -54,7 +54,7 @@ func newServeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.Policy, "policy", "", "the routing policy's `name`: "+strings.Join(policy.Names(), ", ")+
 		" (default "+policy.FleetCost+")")
 	cmd.Flags().StringVar(&flags.Tokenizer, "tokenizer", "", "a model `directory`, org/name in the Hugging Face cache, "+
-		"builtin:sim, or builtin:text for none (default: the engine's own if it is on this machine)")
+		"hf://org/name to download it, builtin:engine to ask the engines, builtin:sim, or builtin:text for none (default: the engine's own if it is on this machine)")
 	return cmd
 }
 

@@ -4,7 +4,10 @@
 // Of this module it may import only the router core, whose settings it fills in.
 package config
 
-import "time"
+import (
+	"crypto/x509"
+	"time"
+)
 
 // Config is everything the gateway can be told. Treat one that Load returned as immutable.
 //
@@ -35,10 +38,17 @@ type Server struct {
 	AdminTokenFile string `yaml:"admin_token_file"`
 	AdminToken     Secret `yaml:"-"`
 	MaxBodyBytes   int64  `yaml:"max_body_bytes" min:"1" max:"2GiB"`
+	// MaxBufferedBytes is for all the bodies in memory together.
+	MaxBufferedBytes int64 `yaml:"max_buffered_bytes" min:"1" max:"1024GiB"`
 	// RequestTimeout bounds the upload and the wait for a stream's first event, never an answer being generated.
-	RequestTimeout    time.Duration `yaml:"request_timeout" min:"1ms"`
-	HeaderReadTimeout time.Duration `yaml:"header_read_timeout" min:"1ms"`
-	ShutdownTimeout   time.Duration `yaml:"shutdown_timeout"`
+	RequestTimeout time.Duration `yaml:"request_timeout" min:"1ms"`
+	// StreamIdleTimeout bounds a silence within an answer, and ClientWriteTimeout a client's pause in reading it.
+	StreamIdleTimeout  time.Duration `yaml:"stream_idle_timeout" min:"1ms"`
+	ClientWriteTimeout time.Duration `yaml:"client_write_timeout" min:"1ms"`
+	HeaderReadTimeout  time.Duration `yaml:"header_read_timeout" min:"1ms"`
+	// DrainDelay is how long the client port stays open after /ready has begun to fail.
+	DrainDelay      time.Duration `yaml:"drain_delay"`
+	ShutdownTimeout time.Duration `yaml:"shutdown_timeout"`
 
 	ReloadInterval time.Duration `yaml:"reload_interval,inert"`
 }
@@ -51,6 +61,9 @@ type Upstream struct {
 	IdleTimeout time.Duration `yaml:"idle_timeout" min:"1ms"`
 	// MaxIdleConnections is per replica.
 	MaxIdleConnections int `yaml:"max_idle_connections"`
+	// CAFile holds authorities to trust besides the system's. Load reads it into RootCAs, which is otherwise nil.
+	CAFile  string         `yaml:"ca_file"`
+	RootCAs *x509.CertPool `yaml:"-"`
 }
 
 // Model holds what engines do not publish about a model. Models need no entry to be served.
@@ -90,6 +103,29 @@ type Replica struct {
 	KVCapacityBlocks int    `yaml:"kv_capacity_blocks"`
 	APIKeyFile       string `yaml:"api_key_file"`
 	APIKey           Secret `yaml:"-"`
+	// Address is set for a member of a DNS group: the ip:port to connect to, whatever the URL's host.
+	Address string `yaml:"-"`
+}
+
+// Discovery lists other sources of replicas.
+type Discovery struct {
+	DNS []DNSGroup `yaml:"dns"`
+}
+
+// DNSGroup is a host name whose every address is a replica. The keys that it shares with Replica apply to each.
+type DNSGroup struct {
+	Name    string        `yaml:"name"`
+	URL     string        `yaml:"url"`
+	Refresh time.Duration `yaml:"refresh" min:"1ms"`
+	// Resolver is a name server's ip:port, or "" for the system's.
+	Resolver string `yaml:"resolver"`
+
+	Models           []string `yaml:"models"`
+	MaxConcurrency   int      `yaml:"max_concurrency"`
+	MaxPending       int      `yaml:"max_pending"`
+	KVCapacityBlocks int      `yaml:"kv_capacity_blocks"`
+	APIKeyFile       string   `yaml:"api_key_file"`
+	APIKey           Secret   `yaml:"-"`
 }
 
 // Routing chooses and tunes the policies.
@@ -152,12 +188,18 @@ type Health struct {
 	EjectionBackoff    time.Duration `yaml:"ejection_backoff" min:"1ms"`
 	MaxEjectionBackoff time.Duration `yaml:"max_ejection_backoff" min:"1ms"`
 	MaxEjectionPercent int           `yaml:"max_ejection_percent" max:"100"`
+	// StallTimeout is the longest that an engine may owe output and produce none. 0 turns the check off.
+	StallTimeout time.Duration `yaml:"stall_timeout"`
+	// SlowStart is how long a new replica takes to be given its full share.
+	SlowStart time.Duration `yaml:"slow_start"`
 }
 
 // Retry bounds the attempts of one request. MaxAttempts counts the first.
 type Retry struct {
 	MaxAttempts int           `yaml:"max_attempts" min:"1" max:"100"`
 	Backoff     time.Duration `yaml:"backoff"`
+	// BudgetPercent bounds the retries to replicas that are in trouble themselves, as a share of the requests.
+	BudgetPercent int `yaml:"budget_percent" max:"10000"`
 }
 
 // Scraping is the load section: how the engines' metrics pages are read.

@@ -6,16 +6,23 @@ import (
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
+// defaultRefresh is the pause between two lookups of a DNS group.
+const defaultRefresh = 5 * time.Second
+
 // Default returns the values that apply where nothing is set. It lists no replica.
 func Default() *Config {
 	return &Config{
 		Server: Server{
-			Listen:            "127.0.0.1:8080",
-			AdminListen:       "127.0.0.1:9090",
-			MaxBodyBytes:      64 << 20,
-			RequestTimeout:    10 * time.Minute,
-			HeaderReadTimeout: 75 * time.Second,
-			ShutdownTimeout:   30 * time.Second,
+			Listen:             "127.0.0.1:8080",
+			AdminListen:        "127.0.0.1:9090",
+			MaxBodyBytes:       64 << 20,
+			MaxBufferedBytes:   512 << 20,
+			RequestTimeout:     10 * time.Minute,
+			StreamIdleTimeout:  5 * time.Minute,
+			ClientWriteTimeout: time.Minute,
+			HeaderReadTimeout:  75 * time.Second,
+			DrainDelay:         7 * time.Second,
+			ShutdownTimeout:    10 * time.Minute,
 		},
 		Upstream: Upstream{ConnectTimeout: 2 * time.Second, IdleTimeout: 4 * time.Second, MaxIdleConnections: 1024},
 		Routing: Routing{
@@ -41,8 +48,10 @@ func Default() *Config {
 			EjectionBackoff:    5 * time.Second,
 			MaxEjectionBackoff: 5 * time.Minute,
 			MaxEjectionPercent: 50,
+			StallTimeout:       2 * time.Minute,
+			SlowStart:          30 * time.Second,
 		},
-		Retry: Retry{MaxAttempts: 3, Backoff: 25 * time.Millisecond},
+		Retry: Retry{MaxAttempts: 3, Backoff: 25 * time.Millisecond, BudgetPercent: 10},
 		Load: Scraping{
 			ScrapeInterval: 100 * time.Millisecond,
 			ScrapeTimeout:  time.Second,

@@ -41,6 +41,7 @@ func defaults() *Config {
 	cfg := Default()
 	cfg.Models = []Model{{Name: "Qwen/Qwen3-8B", ChatTemplateContentFormat: "auto"}}
 	cfg.Replicas = []Replica{{ID: "127.0.0.1:8000", URL: "http://127.0.0.1:8000"}}
+	cfg.Discovery.DNS = []DNSGroup{{Name: "pool", URL: "http://engines.internal:8000", Refresh: defaultRefresh}}
 	return cfg
 }
 
@@ -92,7 +93,7 @@ func TestTheDocsHaveEveryKeyAtItsDefault(t *testing.T) {
 	documented := map[string]string{}
 	for _, section := range strings.Split(doc, "\n## ") {
 		title, _, _ := strings.Cut(section, "\n")
-		if title == "models" || title == "replicas" {
+		if title == "models" || title == "replicas" || title == "discovery.dns" {
 			title = item(title, 0)
 		}
 		for _, row := range rows.FindAllStringSubmatch(section, -1) {
@@ -107,7 +108,7 @@ func TestTheDocsHaveEveryKeyAtItsDefault(t *testing.T) {
 			continue
 		}
 		want := k.value
-		if k.path == "models[0].name" || k.path == "replicas[0].url" || k.path == "replicas[0].id" {
+		if _, name, _ := strings.Cut(k.path, "[0]."); name == "name" || name == "url" || name == "id" {
 			want = reflect.ValueOf("")
 		}
 		r, got := newReport("docs"), reflect.New(want.Type()).Elem()

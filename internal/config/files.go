@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +11,10 @@ import (
 	"strings"
 )
 
-const maxSecretBytes = 16 << 10
+const (
+	maxSecretBytes = 16 << 10
+	maxCABytes     = 4 << 20
+)
 
 // readFile reads no further than limit, so a huge file or an endless device is refused at once. Its errors leave
 // the file's name to the caller.
@@ -38,6 +42,11 @@ func resolveFiles(r *report, c *Config, dir string) {
 		rep := &c.Replicas[i]
 		rep.APIKey = readSecret(r, item("replicas", i)+".api_key_file", &rep.APIKeyFile, dir)
 	}
+	for i := range c.Discovery.DNS {
+		g := &c.Discovery.DNS[i]
+		g.APIKey = readSecret(r, item("discovery.dns", i)+".api_key_file", &g.APIKeyFile, dir)
+	}
+	c.Upstream.RootCAs = readCAs(r, "upstream.ca_file", &c.Upstream.CAFile, dir)
 	if r.flags["tokenizer.default"] == "" {
 		c.Tokenizer.Default = resolveIfPath(c.Tokenizer.Default, dir)
 	}
@@ -69,6 +78,24 @@ func resolveIfPath(value, dir string) string {
 		return path
 	}
 	return value
+}
+
+// readCAs returns the system's authorities together with the file's.
+func readCAs(r *report, path string, file *string, dir string) *x509.CertPool {
+	if *file == "" {
+		return nil
+	}
+	*file = resolve(*file, dir)
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		pool = x509.NewCertPool()
+	}
+	if data, err := readFile(*file, maxCABytes); err != nil {
+		r.failf(path, "cannot read the file (%v): name one that holds certificates, by a path from the config file's folder", err)
+	} else if !pool.AppendCertsFromPEM([]byte(toUTF8(data))) {
+		r.failf(path, "the file holds no certificate: give one in PEM form, which starts with -----BEGIN CERTIFICATE-----")
+	}
+	return pool
 }
 
 func readSecret(r *report, path string, file *string, dir string) Secret {

@@ -1,29 +1,11 @@
 package config
 
-import "time"
-
 // The types in this file belong to keys tagged inert: Load validates them, and warns that nothing acts on them.
 
 // Arm is one policy's share of a split.
 type Arm struct {
 	Policy  string
 	Percent int
-}
-
-// Discovery lists other sources of replicas.
-type Discovery struct {
-	DNS []DNSGroup `yaml:"dns,inert"`
-}
-
-// DNSGroup is a host name whose every address is a replica.
-type DNSGroup struct {
-	Name             string        `yaml:"name"`
-	URL              string        `yaml:"url"`
-	Models           []string      `yaml:"models"`
-	Refresh          time.Duration `yaml:"refresh"`
-	MaxConcurrency   int           `yaml:"max_concurrency"`
-	MaxPending       int           `yaml:"max_pending"`
-	KVCapacityBlocks int           `yaml:"kv_capacity_blocks"`
 }
 
 // Observability is traces and the logs of decisions.

@@ -61,8 +61,8 @@ func build(r *report, data []byte, o Overrides) *Config {
 	}
 	override(r, cfg, o)
 	validate(r, cfg)
-	if len(cfg.Replicas) == 0 {
-		reportNoReplica(r, cfg)
+	if len(cfg.Replicas) == 0 && len(cfg.Discovery.DNS) == 0 {
+		reportNoReplica(r)
 	}
 	return cfg
 }
@@ -96,16 +96,13 @@ func override(r *report, c *Config, o Overrides) {
 	}
 }
 
-func reportNoReplica(r *report, c *Config) {
-	switch {
-	case r.file == "":
-		r.flagErrors = append(r.flagErrors, &FlagError{
-			Flag: "no engine",
-			Text: "give each engine's URL, as in 'inferrail serve http://localhost:8000', or a file with --config",
-		})
-	case len(c.Discovery.DNS) > 0:
-		r.failf("replicas", "no engine is listed, and discovery.dns finds none in this release: add \"replicas: [{url: http://host:8000}]\"")
-	default:
+func reportNoReplica(r *report) {
+	if r.file != "" {
 		r.failf("replicas", "no engine is listed: add \"replicas: [{url: http://host:8000}]\", or give URLs on the command line")
+		return
 	}
+	r.flagErrors = append(r.flagErrors, &FlagError{
+		Flag: "no engine",
+		Text: "give each engine's URL, as in 'inferrail serve http://localhost:8000', or a file with --config",
+	})
 }

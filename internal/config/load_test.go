@@ -156,7 +156,7 @@ func TestTemplateKeywordsKeepTheirOrderAndTypes(t *testing.T) {
 func TestKeysWithNoEffectAreReadAndWarnedOf(t *testing.T) {
 	cfg, warnings, err := loadText(t, `replicas: [{url: a}]
 server: {reload_interval: 0}
-discovery: {dns: [{name: pool, url: "engines:8000", models: [m], refresh: 5s}]}
+
 routing: {split: {p2c: 70, random: 30}, shadow: [kv_aware]}
 models: [{name: m, split: {p2c: 100}, shadow: [random]}]
 observability:
@@ -170,7 +170,7 @@ observability:
 	}
 	var want []string
 	for _, place := range []string{
-		"2: server.reload_interval", "3: discovery.dns", "4: routing.split", "4: routing.shadow", "5: models[0].split",
+		"2: server.reload_interval", "4: routing.split", "4: routing.shadow", "5: models[0].split",
 		"5: models[0].shadow", "7: observability.otlp_endpoint", "8: observability.trace_sample_ratio",
 		"9: observability.decision_log", "10: observability.shadow_log",
 	} {

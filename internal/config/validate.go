@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -11,8 +12,9 @@ import (
 )
 
 const (
-	maxIDBytes   = 256
-	maxNameBytes = 1024
+	maxIDBytes    = 256
+	maxGroupBytes = 200 // leaves room in an id for an address
+	maxNameBytes  = 1024
 )
 
 // validate checks what no single key's type and bounds can, and fills in the defaults that depend on other keys.
@@ -48,6 +50,9 @@ func validate(r *report, c *Config) {
 }
 
 func validateServer(r *report, s *Server) {
+	if !r.isSet("server.max_buffered_bytes") {
+		s.MaxBufferedBytes = max(s.MaxBufferedBytes, 2*s.MaxBodyBytes)
+	}
 	const listenPath, adminPath = "server.listen", "server.admin_listen"
 	listen, err := parseListen(s.Listen)
 	if err != nil {
@@ -145,6 +150,15 @@ func validateDNS(r *report, groups []DNSGroup, aliases map[string]string) {
 		var err error
 		if g.URL, err = NormalizeURL(g.URL); err != nil {
 			r.failf(path+".url", "%v", err)
+		}
+		if len(g.Name) > maxGroupBytes || !isVisibleASCII(g.Name) {
+			r.failf(path+".name", "%s cannot go in a header: use up to %d ASCII characters and no space", quote(g.Name), maxGroupBytes)
+		}
+		g.Refresh = cmp.Or(g.Refresh, defaultRefresh)
+		if ip, err := netip.ParseAddr(g.Resolver); err == nil {
+			g.Resolver = netip.AddrPortFrom(ip, 53).String()
+		} else if _, err := netip.ParseAddrPort(g.Resolver); err != nil && g.Resolver != "" {
+			r.failf(path+".resolver", "%s is not a name server's address: write one such as 10.0.0.2:53", quote(g.Resolver))
 		}
 	}
 }

@@ -104,11 +104,11 @@ func (d *Dispatcher) FirstToken(lease *router.Lease) {
 	d.core.FirstToken(now, lease)
 }
 
-// Done ends a lease. If that ejected the replica, it returns for how long.
-func (d *Dispatcher) Done(lease *router.Lease, outcome router.Outcome) time.Duration {
+// Done ends a lease.
+func (d *Dispatcher) Done(lease *router.Lease, outcome router.Outcome, usage fleet.Usage) router.Ending {
 	now := d.lock()
 	defer d.unlock()
-	return d.core.Done(now, lease, outcome)
+	return d.core.Done(now, lease, outcome, usage)
 }
 
 // Explain says what Acquire would do now.
@@ -153,9 +153,44 @@ func (d *Dispatcher) Reported(target *fleet.Target, load fleet.Load) {
 	d.core.Reported(now, target, load)
 }
 
-// Serving reports whether some model has a replica that is up.
+// Serving reports whether some model has a replica that can be sent requests.
 func (d *Dispatcher) Serving() bool {
-	d.lock()
+	now := d.lock()
 	defer d.unlock()
-	return d.core.Serving()
+	return d.core.Serving(now)
+}
+
+// RemoveReplica forgets an engine that is in no pool, and reports false if requests still run there.
+func (d *Dispatcher) RemoveReplica(replica *fleet.Replica) bool {
+	now := d.lock()
+	defer d.unlock()
+	return d.core.RemoveReplica(now, replica)
+}
+
+// Cordon keeps new requests away from a replica, or lets them back.
+func (d *Dispatcher) Cordon(replica *fleet.Replica, on bool) {
+	now := d.lock()
+	defer d.unlock()
+	d.core.Cordon(now, replica, on)
+}
+
+// Watch takes a replica's latest signs of life, and judges its silence.
+func (d *Dispatcher) Watch(replica *fleet.Replica, signs fleet.Signs) router.Verdict {
+	now := d.lock()
+	defer d.unlock()
+	return d.core.Watch(now, replica, signs)
+}
+
+// Status describes a replica.
+func (d *Dispatcher) Status(replica *fleet.Replica) router.Status {
+	now := d.lock()
+	defer d.unlock()
+	return d.core.Status(now, replica)
+}
+
+// InRotation reports whether a replica passes its probes and is neither ejected nor cordoned.
+func (d *Dispatcher) InRotation(replica *fleet.Replica) bool {
+	now := d.lock()
+	defer d.unlock()
+	return replica.InRotation(now)
 }

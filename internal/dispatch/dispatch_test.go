@@ -40,7 +40,7 @@ func TestAWaiterIsWokenByAnEventByTimeOrByItsContext(t *testing.T) {
 			stream.Stream = true
 			lease, _ := d.Acquire(t.Context(), &stream)
 			d.FirstToken(lease)
-			d.Done(lease, router.Succeeded)
+			d.Done(lease, router.Succeeded, fleet.Usage{})
 		}
 		d.Reported(replica.Targets[0], fleet.Load{KVUsage: 0.6, CapacityTokens: 1000}) // room for one prompt
 		second := *first
@@ -50,7 +50,7 @@ func TestAWaiterIsWokenByAnEventByTimeOrByItsContext(t *testing.T) {
 			start := time.Now()
 			lease, err := d.Acquire(ctx, &second)
 			if err == nil {
-				d.Done(lease, router.Succeeded)
+				d.Done(lease, router.Succeeded, fleet.Usage{})
 			}
 			return time.Since(start), err
 		}
@@ -63,7 +63,7 @@ func TestAWaiterIsWokenByAnEventByTimeOrByItsContext(t *testing.T) {
 		if took, err := wait(t.Context()); took != config.Default().Routing.Queue.MaxWait || err != nil {
 			t.Errorf("left alone: %v, %v", took, err)
 		}
-		time.AfterFunc(1234*time.Millisecond, func() { d.Done(holder, router.Succeeded) })
+		time.AfterFunc(1234*time.Millisecond, func() { d.Done(holder, router.Succeeded, fleet.Usage{}) })
 		if took, err := wait(t.Context()); took != 1234*time.Millisecond || err != nil {
 			t.Errorf("behind a request that ends: %v, %v", took, err)
 		}

@@ -4,102 +4,193 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
-	"sync"
 	"syscall"
+	"time"
 
+	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
-// A buffer is held for as long as a stream lasts, so it is small.
-var relayBuffers = sync.Pool{New: func() any { return new([8 << 10]byte) }}
+// maxIDSearchBytes is how far into a stored response its id is looked for.
+const maxIDSearchBytes = 1 << 20
 
-var errClientGone = errors.New("the client has gone")
+// failure is an attempt that has sent the client no output.
+type failure struct {
+	err     error
+	outcome router.Outcome
+	answer  *answer // the engine's own error, if it gave one
+
+	// Whether another attempt might do better, and the router's terms for it.
+	retry, elsewhere, charged bool
+	unrouted                  bool // there was no attempt, because the router refused one
+}
 
 // attempt is one try of a request on one replica.
 type attempt struct {
 	*exchange
 	lease     *router.Lease
-	engine    *upstream.Client
+	member    *roster.Member
+	cancel    context.CancelCauseFunc
 	stopWatch func() bool // of the engine being abandoned
-	outcome   router.Outcome
-	textBytes int // not 0 while the engine's token count is wanted
+
+	status   int // of the answer, or of the error that its stream opens with; 0 until that is known
+	outcome  router.Outcome
+	begun    bool // output has come, so the request stays where it is
+	computes bool
+	preamble *openai.Preamble // until a Responses stream is past it
+	wantID   bool
+	opening  []byte // as much of the answer as has been searched for its id
+	witness  prompt.Witness
+	usage    openai.Usage
 }
 
-// attempt uses up a lease. It returns nil if the client has been answered, and otherwise has sent the client nothing.
-// An answer that breaks after it began is never replayed: it aborts the client's connection, so that it looks broken.
-func (x *exchange) attempt(request context.Context, lease *router.Lease, last bool) error {
+// attempt uses up a lease. It returns nil if the client has been answered. An answer that breaks after it began is never
+// replayed: it aborts the client's connection, so that it looks broken.
+func (x *exchange) attempt(request context.Context, lease *router.Lease) *failure {
 	ctx, cancel := context.WithCancelCause(request)
 	defer cancel(nil)
-	a := &attempt{exchange: x, lease: lease, engine: x.engines[lease.Replica], textBytes: x.call.Keys.TextBytes}
-	a.stopWatch = a.engine.OnAbandon(cancel)
-	defer a.finish()
+	a := &attempt{
+		exchange: x, lease: lease, member: x.roster.Member(lease.Replica), cancel: cancel,
+		computes: !x.call.Route.Trivial, wantID: x.call.stored, witness: x.call.Keys.Witness(),
+	}
+	a.stopWatch = a.member.Traffic.OnAbandon(cancel)
+	defer a.finish() // in case of a panic
 
-	reply, err := a.run(ctx, last)
+	began := time.Now()
+	held, err := a.run(ctx)
 	if err == nil {
 		return nil
 	}
-	if ctx.Err() != nil {
-		err = context.Cause(ctx)
+	if held == nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		a.outcome = outcomeOfError(err)
 	}
-	switch {
-	case errors.Is(err, errBusy):
-	case errors.Is(err, errClientGone), errors.Is(err, context.Canceled), errors.Is(err, errNoFirstEvent):
-		a.outcome = router.Cancelled
-	case errors.Is(err, syscall.ECONNREFUSED):
-		a.outcome = router.Unreachable
-	default:
-		a.outcome = router.Failed
+	f := &failure{err: fmt.Errorf("replica %s failed: %w", lease.Replica.ID, err), outcome: a.outcome, answer: held}
+	x.log.Debug("attempt ended", "request_id", x.id, "error", f.err)
+	if ending := a.finish(); a.begun {
+		a.breakOff(request, f)
+	} else if request.Err() == nil {
+		a.weigh(request, f, ending, began)
 	}
-	err = fmt.Errorf("replica %s failed: %w", lease.Replica.ID, err)
-	begun := reply != nil && reply.sent
-	if a.outcome == router.Failed && (last || begun) {
-		x.log.Warn("request failed", "request_id", x.id, "error", err)
-	} else {
-		x.log.Debug("attempt ended", "request_id", x.id, "error", err)
-	}
-	if begun {
-		reply.abort(x.refusal(request, http.StatusBadGateway, err))
-	}
-	return err
+	return f
 }
 
-func (a *attempt) finish() {
+// finish ends the lease. Later calls do nothing.
+func (a *attempt) finish() (ending router.Ending) {
+	if a.stopWatch == nil {
+		return ending
+	}
 	a.stopWatch()
-	if ejection := a.dispatcher.Done(a.lease, a.outcome); ejection > 0 {
-		a.log.Warn("replica ejected after failing requests in a row", "replica", a.lease.Replica.ID, "for", ejection)
+	a.stopWatch = nil
+	if ending = a.dispatcher.Done(a.lease, a.outcome, fleet.Usage(a.usage)); ending.Ejection > 0 {
+		a.member.Log.Warn("replica ejected after failing requests in a row", "for", ending.Ejection)
 	}
+	if a.usage.PromptTokens > 0 {
+		if news := a.call.Model.Keyer.Check(a.witness, a.usage.PromptTokens); news != "" {
+			a.log.Warn(news, "model", a.call.Model.Name)
+		}
+	}
+	return ending
 }
 
-var errBusy = errors.New("it is overloaded")
+func outcomeOfStatus(status int) router.Outcome {
+	switch {
+	case status == http.StatusServiceUnavailable, status == http.StatusTooManyRequests:
+		return router.Busy
+	case status >= http.StatusInternalServerError && status != http.StatusNotImplemented:
+		return router.Failed
+	case status >= http.StatusMultipleChoices:
+		return router.Refused
+	}
+	return router.Succeeded
+}
 
-// run sends the request and relays the answer, unless that is one that another attempt might better.
-func (a *attempt) run(ctx context.Context, last bool) (*reply, error) {
-	resp, err := a.engine.Post(ctx, &a.out)
+func outcomeOfError(err error) router.Outcome {
+	switch {
+	case errors.Is(err, errClientGone), errors.Is(err, context.Canceled), errors.Is(err, errNoFirstEvent):
+		return router.Cancelled
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return router.Unreachable
+	}
+	return router.Failed
+}
+
+// run sends the request and relays the answer, unless that is an error which another attempt might better. Such an
+// error is returned whole.
+func (a *attempt) run(ctx context.Context) (*answer, error) {
+	resp, err := a.member.Traffic.Do(ctx, &a.out)
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	switch status := resp.StatusCode; {
-	case status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests:
-		// Backpressure is no fault, and asking the same engine again would only add to it.
-		if a.outcome = router.Refused; !last && a.lease.Alternatives {
-			return nil, errBusy
-		}
-	case (status == http.StatusBadGateway || status == http.StatusGatewayTimeout) && !last:
-		return nil, fmt.Errorf("it answered %d", status)
-	case status >= http.StatusInternalServerError:
-		a.outcome = router.Failed
-	case status >= http.StatusMultipleChoices:
-		a.outcome = router.Refused
+	f := newFlow(resp, a.label(), &a.reply)
+	defer f.close()
+	if a.status, err = f.open(); err != nil {
+		return nil, err
 	}
-	reply := newReply(a.w, resp, a.label())
-	defer reply.stopHolding()
-	return reply, a.relay(reply, resp.Body)
+	a.outcome = outcomeOfStatus(a.status)
+	if a.outcome == router.Busy || a.outcome == router.Failed || a.status == http.StatusNotFound || f.failsWithin {
+		if held := f.collect(a.cancel); held != nil {
+			a.status = held.meaning
+			a.outcome = outcomeOfStatus(a.status)
+			return held, fmt.Errorf("it answered %d", a.status)
+		} else if f.failsWithin {
+			a.outcome = router.Refused
+		}
+	}
+	if a.reply.sent && !f.events {
+		return nil, fmt.Errorf("it answered %d, and no stream", a.status) // the client has another attempt's head
+	}
+	a.begin(f)
+	return nil, f.relay(&a.config.Server, a.cancel, func(chunk []byte, data bool) bool { return a.observe(chunk, data, f.events) })
+}
+
+// weigh decides whether the failure of an attempt that began at the given time calls for another.
+func (a *attempt) weigh(ctx context.Context, f *failure, ending router.Ending, began time.Time) {
+	switch status := a.status; {
+	case f.outcome == router.Cancelled:
+	case errors.Is(f.err, upstream.ErrUnsent):
+		f.retry = true
+	case errors.Is(f.err, upstream.ErrAbandoned):
+		f.retry, f.elsewhere = true, true
+	case f.outcome == router.Busy: // asking the same engine again would only add to its load
+		f.retry, f.elsewhere, f.charged = true, true, true
+	case f.outcome == router.Refused:
+		f.elsewhere = true
+		f.retry = status == http.StatusNotFound && a.call.Route.Only == nil && !a.member.StillServes(ctx, a.call.Model.Name)
+	default:
+		inquest := a.member.Inquire()
+		a.suspects.failed(a.bodyDigest(), began, inquest)
+		f.retry, f.charged = true, true
+		if f.answer != nil && status != http.StatusBadGateway && status != http.StatusGatewayTimeout {
+			// A 500 from an engine that is otherwise well is about the request, and the client should see it.
+			f.elsewhere = true
+			f.retry = f.answer.events || ending.Repeated || died(ctx, inquest)
+		}
+	}
+}
+
+// breakOff ends an answer that has begun and cannot be finished. It does not return.
+func (a *attempt) breakOff(request context.Context, f *failure) {
+	if f.outcome == router.Failed {
+		a.log.Warn("request failed", "request_id", a.id, "error", f.err)
+		a.member.Inquire()
+	}
+	// The engine's bytes are left as they are, unless it is we who end its stream.
+	var reason *openai.Error
+	if errors.Is(f.err, errIdle) || errors.Is(f.err, errNoFirstEvent) || errors.Is(f.err, upstream.ErrAbandoned) {
+		reason = a.refusal(request, "The model `"+a.call.Model.Name+"`", http.StatusGatewayTimeout, f.err)
+	}
+	a.reply.abort(reason)
 }
 
 // label returns the headers that tell the client how its request was routed.
@@ -111,61 +202,58 @@ func (a *attempt) label() label {
 	return l
 }
 
-// relay copies the answer to the client as it arrives.
-func (a *attempt) relay(reply *reply, body io.Reader) error {
-	buffer := relayBuffers.Get().(*[8 << 10]byte)
-	defer relayBuffers.Put(buffer)
-	for begun := false; ; {
-		n, readErr := body.Read(buffer[:])
-		chunk, ended := buffer[:n], readErr == io.EOF
-		if !begun {
-			var err error
-			if chunk, begun, err = reply.hold(chunk, ended); err != nil {
-				return err
-			} else if begun {
-				a.begin(reply.events && openai.OpensWithError(chunk))
-			}
-		}
-		if begun {
-			a.observe(chunk)
-			if reply.write(chunk, ended) != nil {
-				return errClientGone
-			}
-		}
-		if ended {
-			return nil
-		} else if readErr != nil {
-			return fmt.Errorf("its answer broke off: %w", readErr)
-		}
+// begin marks the answer's first bytes. From here on the request stays where it is, so its body and keys can go.
+func (a *attempt) begin(f *flow) {
+	a.begun = true
+	if a.outcome == router.Succeeded && a.digest != (kv.Hash{}) {
+		a.suspects.answered(a.digest)
+	}
+	a.out = upstream.Request{}
+	a.call.Release()
+	if a.reply.kind == openai.Responses && f.events && openai.HasPreamble(f.pending) {
+		a.preamble = new(openai.Preamble)
+	} else {
+		a.firstToken()
+		f.outputs.Add(1)
 	}
 }
 
-// begin marks the engine's first output. From here on the request stays where it is and takes as long as it takes,
-// so its body and keys can go.
-func (a *attempt) begin(refused bool) {
+// firstToken marks the engine's first output, after which the answer takes as long as it takes.
+func (a *attempt) firstToken() {
+	a.preamble = nil
 	a.stopWatch()
 	if a.deadline != nil {
 		a.deadline.Stop()
 	}
-	if refused {
-		a.outcome = router.Refused
-	}
 	if a.outcome == router.Succeeded {
 		a.dispatcher.FirstToken(a.lease)
 	}
-	a.out = upstream.Request{}
-	a.call.Release()
 }
 
-func (a *attempt) observe(chunk []byte) {
-	if a.outcome != router.Succeeded {
-		return
+// observe sees each chunk before the client does, and reports whether it is output.
+func (a *attempt) observe(chunk []byte, data, events bool) bool {
+	if a.outcome != router.Succeeded || !a.computes || !data {
+		return data
 	}
-	a.engine.NoteOutput()
-	if a.textBytes > 0 {
-		if tokens, ok := openai.PromptTokens(chunk); ok {
-			a.call.Model.Keyer.Learn(a.textBytes, tokens)
-			a.textBytes = 0
+	if a.wantID {
+		a.opening = append(a.opening, chunk...)
+		id, found := openai.ResponseID(a.opening, events)
+		if found {
+			a.intake.Owners.remember(id, a.lease.Replica)
+		}
+		if found || len(a.opening) > maxIDSearchBytes {
+			a.wantID, a.opening = false, nil
 		}
 	}
+	if a.preamble != nil {
+		if !a.preamble.Over(chunk) {
+			return false
+		}
+		a.firstToken()
+	}
+	a.member.Traffic.NoteOutput()
+	if usage, found := openai.FindUsage(chunk); found {
+		a.usage = usage
+	}
+	return true
 }

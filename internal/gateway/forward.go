@@ -3,29 +3,36 @@ package gateway
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/http"
 	"syscall"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
 // maxBackoff caps the pause between two attempts, which doubles from retry.backoff.
 const maxBackoff = 5 * time.Second
 
-var errNoFirstEvent = errors.New("no first event within server.request_timeout")
+var (
+	errNoFirstEvent = errors.New("no first event within server.request_timeout")
+	errLethal       = errors.New("engines die of the request")
+)
 
 // exchange is one client request, over all of its attempts.
 type exchange struct {
 	*Gateway
-	w    http.ResponseWriter
-	id   string
-	call *Call
-	out  upstream.Request
+	id    string
+	call  *Call
+	out   upstream.Request
+	reply reply
 	// deadline ends the request's context unless a first event comes in time. It is nil unless the request is
 	// streamed: a whole answer shows no progress, so waiting for it cannot be told from generating it.
 	deadline *time.Timer
+	digest   kv.Hash // of the body, once that has been needed
 }
 
 func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind, id string) {
@@ -35,57 +42,109 @@ func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind
 		return
 	}
 	defer call.Release()
-	if g.config.Logging.LogPrompts {
-		g.log.Info("request body", "request_id", id, "body", string(call.Request.Body))
+	if g.config.Logging.LogPrompts && kind != openai.Audio {
+		g.log.Info("request body", "request_id", id, "body", string(call.body.bytes))
 	}
-	x := &exchange{Gateway: g, w: w, id: id, call: call}
-	x.out = upstream.Request{Path: kind.Path(), Header: engineHeader(r.Header, id), Body: call.Request.WithModel(call.Model.Name)}
-	if r.URL.RawQuery != "" {
-		x.out.Path += "?" + r.URL.RawQuery
+	x := &exchange{Gateway: g, id: id, call: call, reply: reply{w: w, kind: kind}}
+	x.out = upstream.Request{Path: withQuery(r), Header: engineHeader(r.Header, id), Body: call.out}
+	if call.stored {
+		delete(x.out.Header, "Accept-Encoding") // we have to read the answer's id
 	}
 	ctx := r.Context()
-	if call.Request.Stream {
+	if call.stream {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
 		x.deadline = time.AfterFunc(g.config.Server.RequestTimeout-time.Since(arrived), func() { cancel(errNoFirstEvent) })
 		defer x.deadline.Stop()
 	}
-	if refusal := x.forward(ctx); refusal != nil {
-		Refuse(w, refusal)
+	if f := x.forward(ctx); f != nil {
+		x.giveUp(ctx, f)
 	}
 }
 
 // forward makes attempts until one of them has answered the client, and otherwise returns why none could.
-func (x *exchange) forward(ctx context.Context) *openai.Error {
-	backoff := x.config.Retry.Backoff
+func (x *exchange) forward(ctx context.Context) (last *failure) {
+	route, backoff := &x.call.Route, x.config.Retry.Backoff
 	for n := 1; ; n++ {
-		lease, err := x.dispatcher.Acquire(ctx, &x.call.Route)
+		if x.isLethal(ctx) {
+			return &failure{err: errLethal}
+		}
+		lease, err := x.dispatcher.Acquire(ctx, route)
 		if err != nil {
-			return x.refusal(ctx, http.StatusServiceUnavailable, err)
+			if last != nil && (last.answer != nil || errors.Is(err, router.ErrNoBudget)) {
+				return last
+			}
+			return &failure{err: err, unrouted: true}
 		}
-		last := n >= x.config.Retry.MaxAttempts
-		err = x.attempt(ctx, lease, last)
-		switch {
-		case err == nil:
-			return nil
-		case last && errors.Is(err, syscall.ECONNREFUSED):
-			return x.refusal(ctx, http.StatusServiceUnavailable, err)
-		case last || !pause(ctx, backoff):
-			return x.refusal(ctx, http.StatusBadGateway, err)
+		last = x.attempt(ctx, lease)
+		// The jitter keeps the requests that an engine has failed together from returning together.
+		if last == nil || !last.retry || n >= x.config.Retry.MaxAttempts || !pause(ctx, backoff+rand.N(backoff/2+1)) {
+			return last
 		}
-		x.call.Route.Tried = append(x.call.Route.Tried, lease.Replica)
+		route.Tried, route.Elsewhere, route.Charged = append(route.Tried, lease.Replica), last.elsewhere, last.charged
 		backoff = min(2*backoff, maxBackoff)
 	}
 }
 
-// refusal words a failure for the client. If the request's own context has ended, that is the true cause.
-func (x *exchange) refusal(ctx context.Context, status int, err error) *openai.Error {
-	if errors.Is(context.Cause(ctx), errNoFirstEvent) {
-		return openai.Errorf(http.StatusGatewayTimeout,
-			"No engine began to answer within server.request_timeout, %v.", x.config.Server.RequestTimeout)
+// isLethal reports whether engines have died of this very body. It costs next to nothing while none has failed.
+func (x *exchange) isLethal(ctx context.Context) (lethal bool) {
+	if x.suspects.any(time.Now()) {
+		x.out.Fresh, lethal = x.suspects.judge(ctx, x.bodyDigest())
 	}
-	return openai.Errorf(status, "The model `%s` cannot be served now: %v.", x.call.Model.Name, err)
+	return lethal
+}
+
+func (x *exchange) bodyDigest() kv.Hash {
+	if x.digest == (kv.Hash{}) {
+		x.digest = kv.Root(x.call.Model.Name).Next(x.call.body.bytes)
+	}
+	return x.digest
+}
+
+// giveUp tells the client of a failure: in the engine's own words if it had any.
+func (x *exchange) giveUp(ctx context.Context, f *failure) {
+	status := statusOf(f.err)
+	if f.unrouted {
+		status = http.StatusServiceUnavailable
+	}
+	refusal := x.refusal(ctx, "The model `"+x.call.Model.Name+"`", status, f.err)
+	if f.outcome == router.Failed || errors.Is(f.err, errLethal) {
+		x.log.Warn("request failed", "request_id", x.id, "error", f.err)
+	}
+	switch {
+	case f.answer != nil && ctx.Err() == nil && (f.answer.events || !x.reply.sent):
+		x.reply.replay(f.answer)
+	case x.reply.sent:
+		x.reply.abort(refusal)
+	default:
+		refuse(x.reply.w, x.reply.kind, refusal)
+	}
+}
+
+func statusOf(err error) int {
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return http.StatusServiceUnavailable
+	case errors.Is(err, upstream.ErrAbandoned), errors.Is(err, errIdle):
+		return http.StatusGatewayTimeout
+	}
+	return http.StatusBadGateway
+}
+
+// refusal words a failure for the client. If the request's own context has ended, that is the true cause.
+func (g *Gateway) refusal(ctx context.Context, what string, status int, err error) *openai.Error {
+	switch {
+	case errors.Is(context.Cause(ctx), errNoFirstEvent):
+		return openai.Errorf(http.StatusGatewayTimeout,
+			"No engine began to answer within server.request_timeout, %v.", g.config.Server.RequestTimeout)
+	case errors.Is(err, errLethal):
+		return openai.Errorf(http.StatusUnprocessableEntity, "%d engines in a row died while they had this very request, so it "+
+			"is not sent to another. It is refused for %v; the engines' logs may say what is wrong with it.", lethalDeaths, suspectFor)
+	case errors.Is(err, router.ErrOwnerLeft):
+		status = http.StatusNotFound
+	}
+	return openai.Errorf(status, "%s cannot be served now: %v.", what, err)
 }
 
 // pause reports whether d passed before ctx ended.

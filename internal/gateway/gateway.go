@@ -1,17 +1,18 @@
 // Package gateway is the client port. A request is read and keyed (intake.go), leased to a replica and retried
-// (forward.go), and its answer relayed (attempt.go, reply.go). It imports the services, the router core and wire.
+// (forward.go), and its answer judged (attempt.go) and relayed (flow.go). It imports the roster, the services, the router
+// core and wire.
 package gateway
 
 import (
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/dispatch"
-	"github.com/inferrail/inferrail/internal/gateway/upstream"
-	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -20,28 +21,37 @@ type Gateway struct {
 	config     *config.Config
 	intake     *Intake
 	dispatcher *dispatch.Dispatcher
-	engines    map[*fleet.Replica]*upstream.Client
+	roster     *roster.Roster
 	log        *slog.Logger
+	routes     map[string]openai.Kind
+	suspects   suspects
 	draining   atomic.Bool
 }
 
-// New returns a gateway. engines must hold every replica that the dispatcher can lease.
-func New(cfg *config.Config, intake *Intake, d *dispatch.Dispatcher, engines map[*fleet.Replica]*upstream.Client, log *slog.Logger) *Gateway {
-	return &Gateway{config: cfg, intake: intake, dispatcher: d, engines: engines, log: log}
+// New returns a gateway.
+func New(cfg *config.Config, intake *Intake, d *dispatch.Dispatcher, r *roster.Roster, log *slog.Logger) *Gateway {
+	return &Gateway{config: cfg, intake: intake, dispatcher: d, roster: r, log: log, routes: openai.Routes()}
 }
 
-// Drain makes /ready fail from now on.
+// Drain makes /ready fail from now on, and asks clients to take their next request elsewhere.
 func (g *Gateway) Drain() { g.draining.Store(true) }
 
 // ServeHTTP answers the routes below and nothing else: engines have control routes that clients must not reach.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id := requestID(r.Header)
 	w.Header()[headerRequestID] = []string{id}
+	if g.draining.Load() {
+		w.Header().Set("Connection", "close")
+	}
+	if kind, ok := g.routes[r.URL.Path]; ok {
+		g.infer(w, r, kind, id)
+		return
+	}
+	if rest, ok := strings.CutPrefix(r.URL.Path, openai.Responses.Path()+"/"); ok {
+		g.lookup(w, r, id, rest)
+		return
+	}
 	switch r.URL.Path {
-	case openai.Chat.Path():
-		g.infer(w, r, openai.Chat, id)
-	case openai.Completion.Path():
-		g.infer(w, r, openai.Completion, id)
 	case "/v1/models":
 		if Allow(w, r, http.MethodGet, http.MethodHead) {
 			openai.WriteJSON(w, http.StatusOK, g.intake.Catalog.Page())
@@ -53,9 +63,17 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			g.ready(w)
 		}
 	default:
-		Refuse(w, openai.Errorf(http.StatusNotFound, "There is no route %.200s. This gateway serves %s, %s, /v1/models, /health and /ready.",
-			r.URL.Path, openai.Chat.Path(), openai.Completion.Path()))
+		noRoute(w, r)
 	}
+}
+
+func noRoute(w http.ResponseWriter, r *http.Request) {
+	kind := openai.Chat
+	if strings.HasPrefix(r.URL.Path, openai.Messages.Path()+"/") {
+		kind = openai.Messages
+	}
+	refuse(w, kind, openai.Errorf(http.StatusNotFound, "There is no route %.200s. This gateway serves the engines' inference "+
+		"routes, such as %s, and /v1/models, /health and /ready.", r.URL.Path, kind.Path()))
 }
 
 func (g *Gateway) ready(w http.ResponseWriter) {
@@ -68,20 +86,25 @@ func (g *Gateway) ready(w http.ResponseWriter) {
 
 // Allow reports whether the request uses one of the methods, and refuses it if not.
 func Allow(w http.ResponseWriter, r *http.Request, methods ...string) bool {
-	for _, method := range methods {
-		if r.Method == method {
-			return true
-		}
+	return allow(w, r, openai.Chat, methods...)
+}
+
+func allow(w http.ResponseWriter, r *http.Request, kind openai.Kind, methods ...string) bool {
+	if slices.Contains(methods, r.Method) {
+		return true
 	}
 	w.Header().Set("Allow", strings.Join(methods, ", "))
-	Refuse(w, openai.Errorf(http.StatusMethodNotAllowed, "%s takes %s, not %.20s.", r.URL.Path, strings.Join(methods, " or "), r.Method))
+	refuse(w, kind, openai.Errorf(http.StatusMethodNotAllowed, "%s takes %s, not %.20s.", r.URL.Path, strings.Join(methods, " or "), r.Method))
 	return false
 }
 
-// Refuse answers with an error of our own.
-func Refuse(w http.ResponseWriter, refusal *openai.Error) {
+// Refuse answers with an error of our own, in OpenAI's shape.
+func Refuse(w http.ResponseWriter, refusal *openai.Error) { refuse(w, openai.Chat, refusal) }
+
+// refuse answers with an error of our own, in the shape that callers of the given kind expect.
+func refuse(w http.ResponseWriter, kind openai.Kind, refusal *openai.Error) {
 	if refusal.Status == http.StatusServiceUnavailable {
 		w.Header().Set("Retry-After", "1")
 	}
-	refusal.Write(w)
+	openai.WriteJSON(w, refusal.Status, refusal.AppendFor(nil, kind))
 }

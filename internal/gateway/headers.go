@@ -49,6 +49,14 @@ func copyEndToEnd(dst, src http.Header) {
 	}
 }
 
+// withQuery returns the route that a request has matched, with the query that it came with.
+func withQuery(r *http.Request) string {
+	if r.URL.RawQuery == "" {
+		return r.URL.Path
+	}
+	return r.URL.Path + "?" + r.URL.RawQuery
+}
+
 // engineHeader returns the client's headers as the engine gets them.
 func engineHeader(client http.Header, id string) http.Header {
 	h := make(http.Header, len(client)+1)

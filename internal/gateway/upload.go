@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/config"
 )
 
 // Limits on reading the rest of a body that was refused.
@@ -13,16 +15,19 @@ const (
 	maxDiscardTime  = 10 * time.Second
 )
 
-// BoundUploads gives every request body timeout to arrive, and sees out the bodies that next leaves unread. Many
-// clients read no answer until they have sent everything, and would report a broken connection in place of a refusal.
-func BoundUploads(next http.Handler, timeout time.Duration) http.Handler {
+// Bound gives every request body a time to arrive, and the end of every answer a time to be taken. It also sees out the
+// bodies that next leaves unread. Many clients read no answer until they have sent everything, and would report a broken
+// connection in place of a refusal.
+func Bound(next http.Handler, limits config.Server) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// These calls fail only on a connection that is already lost. net/http lifts the deadlines afterwards.
+		control := http.NewResponseController(w)
+		defer func() { _ = control.SetWriteDeadline(time.Now().Add(limits.ClientWriteTimeout)) }()
 		if r.ContentLength == 0 {
 			next.ServeHTTP(w, r)
 			return
 		}
-		// These calls fail only on a connection that is already lost. net/http lifts the deadline at the body's end.
-		control, deadline := http.NewResponseController(w), time.Now().Add(timeout)
+		deadline := time.Now().Add(limits.RequestTimeout)
 		_ = control.SetReadDeadline(deadline)
 		if next.ServeHTTP(w, r); w.Header()[headerReplica] != nil {
 			return // an engine answered, so the body was read

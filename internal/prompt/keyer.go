@@ -57,8 +57,6 @@ type Keys struct {
 	kv.Prompt
 	// Untokenized says why the prompt is not Exact.
 	Untokenized error
-	// TextBytes is the size that Tokens was estimated from, if the engine's own count is worth passing to Learn.
-	TextBytes int
 
 	witness Witness
 }
@@ -102,7 +100,6 @@ func (k *Keyer) Key(ctx context.Context, req *openai.Request, blockSize int) *Ke
 	if 4*cap(w.tokens)+cap(w.text) <= maxPooledBytes {
 		workspaces.Put(w)
 	}
-	keys.TextBytes = keys.witness.textBytes
 	return keys
 }
 
@@ -173,6 +170,3 @@ func givenTokens(dst []uint32, req *openai.Request) ([]uint32, error) {
 	}
 	return dst, ErrNoTokenizer
 }
-
-// Learn takes an engine's token count for a prompt whose keys had the given TextBytes.
-func (k *Keyer) Learn(textBytes, promptTokens int) { k.density.observe(textBytes, promptTokens) }

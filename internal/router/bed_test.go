@@ -79,6 +79,11 @@ func (b *bed) on(replica int, req *router.Request) *router.Lease {
 	return b.lease(req)
 }
 
+// Done ends a lease with no usage, and returns for how long that ejected its replica.
+func (b *bed) Done(now time.Duration, lease *router.Lease, outcome router.Outcome) time.Duration {
+	return b.Router.Done(now, lease, outcome, fleet.Usage{}).Ejection
+}
+
 func (b *bed) finish(lease *router.Lease) {
 	b.FirstToken(b.now, lease)
 	b.Done(b.now, lease, router.Succeeded)

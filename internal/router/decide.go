@@ -1,11 +1,9 @@
 package router
 
 import (
-	"slices"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
-	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
@@ -13,10 +11,9 @@ import (
 // next one.
 type decision struct {
 	policy.Choice
-	req     *Request
-	target  *target
-	winner  *policy.Candidate
-	untried int // candidates that no earlier attempt went to
+	req    *Request
+	target *target
+	winner *policy.Candidate
 }
 
 // decide offers the usable targets to the pool's policy. It changes nothing. If the request is first in line at a
@@ -30,42 +27,15 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	var trunk kv.Trunk
 	r.blocks, trunk = r.index.Lookup(r.blocks, req.Prompt.Blocks)
 	r.links, _ = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)
-	full := r.offer(now, req, fleet.Usable, req.Tried, firstAt)
-	untried := len(r.candidates)
-	if untried == 0 && len(req.Tried) > 0 {
-		full = r.offer(now, req, fleet.Usable, nil, firstAt)
-	}
-	if len(r.candidates) == 0 && !full {
-		// The others have gone down since these were ejected, and a doubtful replica is better than none.
-		r.offer(now, req, fleet.Ejected, nil, firstAt)
-	}
-	switch {
-	case len(r.candidates) > 0:
-	case full:
-		return decision{}, ErrFleetFull
-	default:
-		return decision{}, ErrNoReplica
+	if err := r.gather(now, req, firstAt); err != nil {
+		return decision{}, err
 	}
 	// Chance moves on only with a commit, so an explanation foretells the next pick and a seed replays them all.
 	chance := kv.Mix(kv.Mix(r.config.Seed) + pool.commits)
 	r.view = policy.Request{Prompt: req.Prompt, Trunk: trunk, Session: req.Session, Now: now, Chance: chance}
 	choice := pool.policy.Pick(&r.view, r.candidates)
 	winner := &r.candidates[choice.Winner]
-	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner, untried: untried}, nil
-}
-
-// offer fills r.candidates with the targets in the wanted state, and reports whether it passed over a replica for being full.
-func (r *Router) offer(now time.Duration, req *Request, want fleet.State, skip []*fleet.Replica, firstAt *target) (full bool) {
-	r.candidates = slices.Grow(r.candidates[:0], len(req.Pool.targets))
-	for _, t := range req.Pool.targets {
-		if state := t.Replica.State(now, req.Stream); state != want {
-			full = full || state == fleet.Full
-		} else if !slices.Contains(skip, t.Replica) {
-			r.candidates = r.candidates[:len(r.candidates)+1]
-			r.describe(&r.candidates[len(r.candidates)-1], now, req, t, t != firstAt)
-		}
-	}
-	return full
+	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner}, nil
 }
 
 // describe fills in a target as it stands for the request that was last looked up. It runs for every target of every
@@ -94,9 +64,10 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 		c.Waiting = len(t.waiters)
 		c.Queued, c.Prefilling = c.Queued+t.waitingPrice, c.Prefilling+c.Waiting
 	}
-	c.EngineWaiting, c.KVUsage = 0, 0
+	c.EngineWaiting, c.KVUsage, c.Outside = 0, 0, 0
 	if load := t.Load(now); load != nil {
 		c.Running, c.EngineWaiting, c.KVUsage = max(c.Running, load.Running), load.Waiting, load.KVUsage
+		c.Outside = t.Outside()
 	}
 }
 

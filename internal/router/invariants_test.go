@@ -24,6 +24,8 @@ type history struct {
 	tickets []*router.Ticket
 	streams map[any]bool // by lease or ticket, until a first token
 	down    map[*fleet.Replica]bool
+	// A replica that answers while its probes fail is the last resort.
+	failing, vouched map[*fleet.Replica]bool
 }
 
 func (h *history) count(replica *fleet.Replica) (inFlight, pending int) {
@@ -38,12 +40,16 @@ func (h *history) count(replica *fleet.Replica) (inFlight, pending int) {
 	return inFlight, pending
 }
 
+func (h *history) takesRequests(r *fleet.Replica) bool { return !h.down[r] && !r.Cordoned() }
+
 func (h *history) granted(lease *router.Lease, stream bool) {
 	h.leases, h.streams[lease] = append(h.leases, lease), stream
 	inFlight, pending := h.count(lease.Replica)
 	switch {
-	case h.down[lease.Replica]:
+	case h.down[lease.Replica] && (!h.vouched[lease.Replica] || slices.ContainsFunc(h.replicas, h.takesRequests)):
 		h.t.Fatalf("%s is down", lease.Replica.ID)
+	case lease.Replica.Cordoned():
+		h.t.Fatalf("%s is cordoned", lease.Replica.ID)
 	case !slices.Contains(h.replicas, lease.Replica):
 		h.t.Fatalf("%s does not serve the model", lease.Replica.ID)
 	case h.spec.MaxConcurrency > 0 && inFlight > h.spec.MaxConcurrency, h.spec.MaxPending > 0 && pending > h.spec.MaxPending:
@@ -143,7 +149,7 @@ func (h *history) actions() map[string]func(*rapid.T) {
 		"wait":         func(t *rapid.T) { h.pass(time.Duration(rapid.IntRange(0, 400).Draw(t, "ms")) * time.Millisecond) },
 		"first token": func(t *rapid.T) {
 			lease := h.leases[pick(t, len(h.leases))]
-			h.streams[lease] = false
+			h.streams[lease], h.vouched[lease.Replica] = false, h.failing[lease.Replica]
 			h.FirstToken(h.now, lease)
 		},
 		"end": func(t *rapid.T) {
@@ -165,7 +171,29 @@ func (h *history) actions() map[string]func(*rapid.T) {
 		"probe": func(t *rapid.T) {
 			replica := h.replicas[pick(t, len(h.replicas))]
 			result := rapid.SampledFrom([]fleet.Probe{fleet.Passed, fleet.Passed, fleet.Failed, fleet.Closed}).Draw(t, "result")
+			if h.failing[replica] = result == fleet.Failed; result != fleet.Failed {
+				h.vouched[replica] = false
+			}
 			h.down[replica] = !h.Probed(h.now, replica, result)
+		},
+		"cordon": func(t *rapid.T) {
+			h.Cordon(h.now, h.replicas[pick(t, len(h.replicas))], rapid.IntRange(0, 2).Draw(t, "off") == 0)
+		},
+		"watch": func(t *rapid.T) { h.Watch(h.now, h.replicas[pick(t, len(h.replicas))], fleet.Signs{}) },
+		"replace a replica": func(t *rapid.T) {
+			i := pick(t, len(h.replicas))
+			old, spec := h.replicas[i], h.spec
+			spec.ID = old.ID + "+"
+			h.replicas = slices.Clone(h.replicas)
+			h.replicas[i] = h.AddReplica(spec)
+			h.SetMembers(h.pool, h.replicas)
+			h.Probed(h.now, h.replicas[i], fleet.Passed)
+			h.collect()
+			if inFlight, _ := h.count(old); h.RemoveReplica(h.now, old) != (inFlight == 0) {
+				t.Fatalf("removal of a replica with %d in flight", inFlight)
+			} else if inFlight == 0 && h.Probed(h.now, old, fleet.Passed) {
+				t.Fatalf("a late report revived a replica")
+			}
 		},
 		"report": func(t *rapid.T) {
 			h.Reported(h.now, h.replicas[pick(t, len(h.replicas))].Targets[0], fleet.Load{
@@ -188,6 +216,7 @@ func TestRoutingInvariants(t *testing.T) {
 	for _, name := range policy.AllNames() {
 		t.Run(name, rapid.MakeCheck(func(t *rapid.T) {
 			h := &history{policy: name, streams: map[any]bool{}, down: map[*fleet.Replica]bool{}}
+			h.failing, h.vouched = map[*fleet.Replica]bool{}, map[*fleet.Replica]bool{}
 			h.epsilon = rapid.SampledFrom([]float64{0, 0.25, 1}).Draw(t, "epsilon")
 			h.spec.MaxConcurrency = rapid.SampledFrom([]int{0, 0, 5}).Draw(t, "max_concurrency")
 			h.spec.MaxPending = rapid.SampledFrom([]int{0, 0, 4}).Draw(t, "max_pending")

@@ -13,8 +13,6 @@ type Lease struct {
 	Replica *fleet.Replica
 	// CachedTokens is what the index predicts there from keys of the prompt's own kind.
 	CachedTokens int
-	// Alternatives says that a retry had, at the time, a usable replica that no attempt has gone to.
-	Alternatives bool
 
 	leg  leg
 	done bool
@@ -35,8 +33,10 @@ const (
 	Succeeded Outcome = iota
 	// Cancelled is a client that left. The engine keeps what it had computed by then.
 	Cancelled
-	// Refused is a working engine saying no, to the request or for lack of room. It counts against nobody.
+	// Refused is a working engine saying no to the request. It counts against nobody.
 	Refused
+	// Busy is an engine that lacks room. That ejects nobody, but retries go elsewhere.
+	Busy
 	// Failed counts towards the replica's ejection.
 	Failed
 	// Unreachable is a closed port. The replica is out until it passes a probe.
@@ -44,18 +44,23 @@ const (
 )
 
 func (r *Router) book(now time.Duration, d decision) *Lease {
-	t, prompt, pool := d.target, d.req.Prompt, d.req.Pool
+	req, t, prompt, pool := d.req, d.target, d.req.Prompt, d.req.Pool
 	pool.policy.Commit(&r.view, d.winner)
 	pool.commits++
+	if r.atWork = true; len(req.Tried) == 0 {
+		pool.budget.deposit(r.config.RetryBudgetPercent)
+	} else if req.Charged {
+		pool.budget.withdraw()
+	}
 	l := &Lease{
 		Replica:      t.Replica,
 		CachedTokens: t.Reusable(int(r.blocks[d.winner.Slot].Held)*prompt.BlockTokens, prompt.Tokens),
-		Alternatives: d.untried > len(t.Replica.Targets),
 		leg: leg{t, fleet.Work{
-			Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU], Stream: d.req.Stream,
+			Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU],
+			Stream: req.Stream, MaxOutput: req.MaxOutput, Trivial: req.Trivial,
 		}},
 	}
-	t.Start(now, &l.leg.work, prompt, pool.commits)
+	t.Start(now, &l.leg.work, prompt, l.CachedTokens, pool.commits)
 	return l
 }
 
@@ -68,31 +73,41 @@ func (r *Router) FirstToken(now time.Duration, l *Lease) {
 	r.release(now, l.leg.target)
 }
 
-// Done ends a lease; later calls do nothing. If it ejected the replica, it returns for how long.
-func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome) (ejection time.Duration) {
+// Ending is what the end of a lease has shown.
+type Ending struct {
+	// Repeated says that the replica had failed just before this failure, which is thus unlikely to be the request's fault.
+	Repeated bool
+	Ejection time.Duration // not 0 if the replica has just been ejected
+}
+
+// Done ends a lease; later calls do nothing.
+func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.Usage) (e Ending) {
 	if l.done {
-		return 0
+		return e
 	}
 	l.done = true
-	t := l.leg.target
-	answered := l.leg.work.Answered()
-	t.End(now, &l.leg.work, answered || outcome == Succeeded || (outcome == Cancelled && t.Prefilled(now, &l.leg.work)))
+	t, work := l.leg.target, &l.leg.work
+	served := work.Answered() || outcome == Succeeded
+	t.End(now, work, served || (outcome == Cancelled && t.Prefilled(now, work)))
 
 	switch outcome {
 	case Succeeded, Cancelled:
-		if answered || outcome == Succeeded { // many clients hang up as soon as they have what they want
+		if served && !work.Trivial { // many clients hang up as soon as they have what they want
 			t.Replica.Succeeded()
+			t.Audit(now, work, usage)
 		}
+	case Busy:
+		t.Replica.Overloaded(now)
 	case Failed:
-		if t.Replica.Faulted(now) && r.mayEject(now, t.Replica) {
-			ejection = t.Replica.Eject(now)
+		if e.Repeated = t.Replica.Failing(); t.Replica.Faulted(now) && r.mayEject(now, t.Replica) {
+			e.Ejection = t.Replica.Eject(now, 0)
 		}
 	case Unreachable:
-		t.Replica.Probed(fleet.Closed)
+		t.Replica.Probed(now, fleet.Closed, r.atWork)
 	case Refused:
 	}
 	r.release(now, t)
-	return ejection
+	return e
 }
 
 // mayEject keeps a request that breaks every engine from emptying a pool: of the replicas that pass their probes, no
@@ -104,7 +119,7 @@ func (r *Router) mayEject(now time.Duration, replica *fleet.Replica) bool {
 		}
 		up, ejected := 0, 1
 		for _, other := range pool.replicas {
-			if other.Up() {
+			if other.Up() && !other.Cordoned() {
 				up++
 				if !other.InRotation(now) {
 					ejected++

@@ -91,7 +91,7 @@ func TestRetriesGoToUntriedReplicasFirst(t *testing.T) {
 	req := b.request(1, 800, 5)
 	for attempt := range 4 {
 		lease := b.lease(req)
-		if slices.Contains(req.Tried, lease.Replica) != (attempt == 3) || lease.Alternatives != (attempt < 2) {
+		if slices.Contains(req.Tried, lease.Replica) != (attempt == 3) {
 			t.Fatalf("attempt %d got %+v", attempt, lease)
 		}
 		b.Done(b.now, lease, router.Refused)
@@ -109,7 +109,7 @@ func TestRejectionsSayWhy(t *testing.T) {
 	whole.Stream = false
 	b.lease(whole)
 	b.Probed(0, b.replicas[0], fleet.Closed)
-	if _, _, err := b.Route(0, whole); !errors.Is(err, router.ErrNoReplica) || b.Serving() {
+	if _, _, err := b.Route(0, whole); !errors.Is(err, router.ErrNoReplica) || b.Serving(0) {
 		t.Errorf("with no replica up: %v", err)
 	}
 }
@@ -128,12 +128,12 @@ func TestProbesTakeAThresholdToFailAndOneToPass(t *testing.T) {
 func TestEjectionDoublesAndSparesHalfThePool(t *testing.T) {
 	b := newBed(t, policy.FleetCost, 2, nil)
 	failThrice := func(replica int, outcome router.Outcome) (ejection time.Duration) {
-		for range 3 {
+		for i := 0; i < 3 && ejection == 0; i++ {
 			ejection = b.Done(b.now, b.on(replica, b.request(0, 0, 9)), outcome)
 		}
 		return ejection
 	}
-	if failThrice(0, router.Refused) != 0 {
+	if failThrice(0, router.Refused) != 0 || failThrice(0, router.Busy) != 0 {
 		t.Error("backpressure ejected a replica")
 	}
 	for _, want := range []time.Duration{5 * time.Second, 10 * time.Second, 20 * time.Second} {
@@ -150,6 +150,8 @@ func TestEjectionDoublesAndSparesHalfThePool(t *testing.T) {
 		t.Error("an ejected replica is better than none")
 	}
 	b.Probed(b.now, b.replicas[1], fleet.Passed)
+	b.now += time.Minute
+	b.finish(b.on(0, b.request(0, 0, 9)))
 	if b.now += time.Hour; failThrice(0, router.Failed) != 5*time.Second {
 		t.Error("an hour of good behaviour did not reset the back-off")
 	}

@@ -5,6 +5,8 @@ import (
 	"container/list"
 	"slices"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
 const (
@@ -105,7 +107,7 @@ func (r *Router) Cancel(now time.Duration, ticket *Ticket) {
 		r.unpark(ticket)
 		r.release(now, t)
 	} else if ticket.Lease != nil {
-		r.Done(now, ticket.Lease, Refused) // no engine ever saw it
+		r.Done(now, ticket.Lease, Refused, fleet.Usage{}) // no engine ever saw it
 	}
 }
 
@@ -124,7 +126,7 @@ func (r *Router) advance(now time.Duration) {
 func (r *Router) release(now time.Duration, t *target) {
 	for len(t.waiters) > 0 {
 		first := t.waiters[0]
-		if t.recheckAt = t.OpensAt(now, first.kvTokens); t.recheckAt > now && t.Replica.InRotation(now) {
+		if t.recheckAt = t.OpensAt(now, first.kvTokens); t.recheckAt > now && t.Replica.Sound(now) {
 			return
 		}
 		r.reconsider(now, first)
@@ -152,7 +154,7 @@ func (r *Router) reconsider(now time.Duration, ticket *Ticket) {
 
 // mustWait reports whether the chosen target is shut to a request, or owed to one whose turn comes first.
 func (r *Router) mustWait(now time.Duration, d decision, turn time.Duration) bool {
-	if !d.Patient || r.config.MaxQueueLength == 0 || !d.target.Replica.InRotation(now) {
+	if !d.Patient || d.req.Trivial || r.config.MaxQueueLength == 0 || !d.target.Replica.Sound(now) {
 		return false
 	}
 	t := d.target

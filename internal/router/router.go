@@ -7,9 +7,7 @@
 package router
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
@@ -24,6 +22,12 @@ var (
 	ErrNoReplica = errors.New("no replica that serves it is healthy")
 	ErrFleetFull = errors.New("every healthy replica is at its max_concurrency or max_pending")
 	ErrQueueFull = errors.New("the router's queue is at routing.queue.max_length")
+	ErrNoBudget  = errors.New("the retries that retry.budget_percent allows are used up")
+
+	// These are for a request that only one replica can answer.
+	ErrOwnerLeft = errors.New("the replica that holds the previous response does not serve it")
+	ErrOwnerDown = errors.New("the replica that holds the previous response is not healthy")
+	ErrOwnerFull = errors.New("the replica that holds the previous response is at its max_concurrency or max_pending")
 )
 
 // Config holds the settings that all models share.
@@ -32,6 +36,7 @@ type Config struct {
 	Health                fleet.HealthRules
 	DefaultCapacityBlocks int
 	MaxLoadAge            time.Duration
+	RetryBudgetPercent    int
 
 	MaxQueueLength int           // 0: nothing ever waits
 	MaxQueueWait   time.Duration // after which a request goes to its best target, shut or not
@@ -45,6 +50,7 @@ type Router struct {
 	targets  []*target    // by cache slot
 	pools    []*Pool
 	queue    queue
+	atWork   bool // some request has been booked
 
 	// Scratch space of the latest offer.
 	candidates    []policy.Candidate
@@ -66,13 +72,6 @@ func New(config Config) *Router {
 	return &Router{config: config, index: index.New(), outlines: index.New()}
 }
 
-// AddReplica adds an engine. It gets requests once it is in a pool and has passed a probe.
-func (r *Router) AddReplica(spec fleet.Spec) *fleet.Replica {
-	replica := fleet.NewReplica(spec, &r.config.Health)
-	r.targets = append(r.targets, &target{Target: replica.AddTarget(r.index, r.outlines, r.config.DefaultCapacityBlocks)})
-	return replica
-}
-
 // Pool is the replicas that serve one model, and the policy that chooses among them.
 type Pool struct {
 	policyName string
@@ -82,6 +81,7 @@ type Pool struct {
 	replicas []*fleet.Replica
 	targets  []*target
 	commits  uint64
+	budget   budget
 }
 
 // NewPool returns an empty pool, which a router adopts at the first SetMembers.
@@ -96,28 +96,25 @@ func NewPool(policyName string, settings policy.Settings) (*Pool, error) {
 // Policy returns the name of the pool's policy. It may be called at any time, from any goroutine.
 func (p *Pool) Policy() string { return p.policyName }
 
-// SetMembers replaces a pool's replicas. Requests on one that leaves finish there.
-func (r *Router) SetMembers(pool *Pool, replicas []*fleet.Replica) {
-	r.pools = slices.DeleteFunc(r.pools, func(p *Pool) bool { return p == pool })
-	if len(replicas) > 0 {
-		r.pools = append(r.pools, pool)
-	}
-	pool.replicas, pool.targets = replicas, nil
-	for _, replica := range replicas {
-		for _, t := range replica.Targets {
-			pool.targets = append(pool.targets, r.targets[t.Cache.Slot()])
-		}
-	}
-	slices.SortFunc(pool.targets, func(a, b *target) int { return cmp.Compare(a.Cache.Slot(), b.Cache.Slot()) })
-}
-
 // Request is one attempt's question. The router reads it until it has answered with a lease or a rejection.
 type Request struct {
 	Pool    *Pool
 	Prompt  *kv.Prompt
 	Session uint64 // a digest of the conversation's name, or 0
 	Stream  bool
-	Tried   []*fleet.Replica // by earlier attempts; offered again only if no other is usable
+	// MaxOutput is the most tokens that the answer can have, or 0 if that is not known.
+	MaxOutput int
+	// Trivial says that the engine answers without running its model. Such a request never waits, and its answer is no
+	// sign of life.
+	Trivial bool
+	// Only is set if no other replica can answer. A cordon or an ejection does not keep the request from it.
+	Only *fleet.Replica
+
+	// Tried lists the replicas of earlier attempts. They are offered again if no other is usable, unless Elsewhere.
+	Tried     []*fleet.Replica
+	Elsewhere bool
+	// Charged says that the last attempt put load on an engine, so that this one comes out of the retry budget.
+	Charged bool
 }
 
 // Route answers with exactly one of a lease, a ticket that waits for one, and a rejection.
@@ -137,24 +134,4 @@ func (r *Router) Route(now time.Duration, req *Request) (*Lease, *Ticket, error)
 	ticket := &Ticket{req: req, turn: turn, expires: now + r.config.MaxQueueWait}
 	r.park(now, ticket, d)
 	return nil, ticket, nil
-}
-
-// Probed applies a health check, and reports whether the replica is up after it.
-func (r *Router) Probed(now time.Duration, replica *fleet.Replica, result fleet.Probe) bool {
-	replica.Probed(result)
-	for _, t := range replica.Targets {
-		r.release(now, r.targets[t.Cache.Slot()])
-	}
-	return replica.Up()
-}
-
-// Reported applies a target's own account of its load.
-func (r *Router) Reported(now time.Duration, t *fleet.Target, load fleet.Load) {
-	t.Report(load, now+r.config.MaxLoadAge)
-	r.release(now, r.targets[t.Cache.Slot()])
-}
-
-// Serving reports whether some model has a replica that is up.
-func (r *Router) Serving() bool {
-	return slices.ContainsFunc(r.pools, func(p *Pool) bool { return slices.ContainsFunc(p.replicas, (*fleet.Replica).Up) })
 }

@@ -126,7 +126,7 @@ func listen(t *testing.T) net.Listener {
 
 func start(t *testing.T, adjust func(*config.Config), urls ...string) *gateway {
 	cfg := config.Default()
-	cfg.Routing.Seed, cfg.Retry.Backoff, cfg.Server.ShutdownTimeout = 1, 0, 0
+	cfg.Routing.Seed, cfg.Retry.Backoff, cfg.Server.DrainDelay, cfg.Server.ShutdownTimeout = 1, 0, 0, 0
 	for i, url := range urls {
 		cfg.Replicas = append(cfg.Replicas, config.Replica{ID: fmt.Sprint("r", i), URL: url})
 	}

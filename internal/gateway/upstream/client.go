@@ -5,8 +5,8 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -17,13 +17,19 @@ import (
 	"time"
 )
 
-// ErrAbandoned is the cause given to the requests that Abandon gives up on.
-var ErrAbandoned = errors.New("it fails its health checks and has gone silent")
+var (
+	// ErrAbandoned is the cause given to the requests that Abandon gives up on.
+	ErrAbandoned = errors.New("it has gone silent")
+	// ErrUnsent marks a failure before any of the request had left.
+	ErrUnsent = errors.New("no connection")
+)
 
 // Options say how to reach an engine.
 type Options struct {
-	URL            string // a base URL, with no trailing slash
-	APIKey         string // replaces the client's Authorization if set
+	URL            string         // a base URL, with no trailing slash
+	Address        string         // if set, the ip:port to connect to, whatever the URL's host
+	APIKey         string         // replaces the client's Authorization and X-Api-Key if set
+	RootCAs        *x509.CertPool // nil for the system's
 	HTTP2          bool
 	ConnectTimeout time.Duration
 	IdleTimeout    time.Duration
@@ -40,6 +46,7 @@ type Client struct {
 
 	mu      sync.Mutex // guards the fields below
 	idle    []*conn    // the longest idle first
+	stopped bool       // Run has returned, so nothing would close an idle connection
 	trusted context.Context
 	abandon context.CancelFunc
 }
@@ -53,45 +60,36 @@ func New(o Options) (*Client, error) {
 	c := &Client{options: o, base: base, dialer: net.Dialer{Timeout: o.ConnectTimeout}}
 	c.trusted, c.abandon = context.WithCancel(context.Background())
 	if o.HTTP2 {
-		c.http2 = &http.Transport{
-			DialContext:         c.dialer.DialContext,
-			TLSHandshakeTimeout: o.ConnectTimeout,
-			IdleConnTimeout:     o.IdleTimeout,
-			DisableCompression:  true,
-			Protocols:           new(http.Protocols),
-		}
-		c.http2.Protocols.SetUnencryptedHTTP2(true)
-		c.http2.Protocols.SetHTTP2(true)
+		c.http2 = c.newHTTP2()
 	}
 	return c, nil
 }
 
-// Request is a POST. Its header must hold only valid names and values, and nothing about the connection or framing.
+// Request is what an engine is sent. Its header must hold only valid names and values, and nothing about the connection
+// or framing.
 type Request struct {
+	Method string // "" for POST
 	Path   string // with its query, if any
 	Header http.Header
-	Body   [][]byte // sent in order; not used after Post returns
+	Body   [][]byte // sent in order; not used after Do returns
+	// Fresh asks for a new HTTP/1.1 connection, so that a failure cannot be that of one which the engine had closed.
+	Fresh bool
 }
 
-// Post returns the engine's response once its head has arrived. The end of ctx breaks off the exchange at any stage.
+func (r *Request) size() (n int) {
+	for _, piece := range r.Body {
+		n += len(piece)
+	}
+	return n
+}
+
+// Do returns the engine's response once its head has arrived. The end of ctx breaks off the exchange at any stage.
 // The caller must close the body, from the goroutine that reads it.
-func (c *Client) Post(ctx context.Context, req *Request) (*http.Response, error) {
+func (c *Client) Do(ctx context.Context, req *Request) (*http.Response, error) {
 	if c.http2 == nil {
-		return c.postHTTP1(ctx, req)
+		return c.doHTTP1(ctx, req)
 	}
-	// The transport may go on reading the body after it returns, so it gets a copy.
-	out, err := http.NewRequestWithContext(ctx, http.MethodPost, c.options.URL+req.Path, bytes.NewReader(bytes.Join(req.Body, nil)))
-	if err != nil {
-		return nil, err
-	}
-	out.Header = req.Header.Clone()
-	if c.options.APIKey != "" {
-		out.Header.Set("Authorization", "Bearer "+c.options.APIKey)
-	}
-	if _, ok := out.Header["User-Agent"]; !ok {
-		out.Header["User-Agent"] = nil // or the transport adds its own
-	}
-	return c.http2.RoundTrip(out)
+	return c.doHTTP2(ctx, req)
 }
 
 // NoteOutput counts a sign of life: some of an answer has arrived.
@@ -124,6 +122,9 @@ func (c *Client) Run(ctx context.Context) {
 		case now := <-ticker.C:
 			c.closeIdleSince(now.Add(-c.options.IdleTimeout))
 		case <-ctx.Done():
+			c.mu.Lock()
+			c.stopped = true
+			c.mu.Unlock()
 			c.closeIdleSince(time.Now())
 			if c.http2 != nil {
 				c.http2.CloseIdleConnections()

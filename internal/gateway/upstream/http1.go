@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,16 +22,22 @@ const (
 
 var errNoAnswer = errors.New("it closed the connection without answering")
 
-func (c *Client) postHTTP1(ctx context.Context, req *Request) (*http.Response, error) {
-	if cn := c.takeIdle(); cn != nil {
+func (c *Client) doHTTP1(ctx context.Context, req *Request) (*http.Response, error) {
+	stale := false
+	if cn := c.takeIdle(); cn != nil && req.Fresh {
+		cn.Close() // its replacement will join the pool
+	} else if cn != nil {
 		start := time.Now()
 		resp, err := c.exchange(ctx, cn, req)
 		if !errors.Is(err, errNoAnswer) || ctx.Err() != nil || time.Since(start) > staleWithin {
 			return resp, err
 		}
+		stale = true
 	}
 	cn, err := c.dial(ctx)
-	if err != nil {
+	if cause, ok := errors.AsType[*net.OpError](err); ok && stale {
+		return nil, fmt.Errorf("%w, and then: %w", errNoAnswer, cause) // not ErrUnsent: this very request may be why
+	} else if err != nil {
 		return nil, err
 	}
 	return c.exchange(ctx, cn, req)
@@ -58,18 +65,17 @@ func (c *Client) appendHead(dst []byte, req *Request) []byte {
 	line := func(name, value string) {
 		dst = append(append(append(append(dst, name...), ": "...), value...), "\r\n"...)
 	}
-	dst = append(append(append(append(dst, "POST "...), c.base.EscapedPath()...), req.Path...), " HTTP/1.1\r\n"...)
+	dst = append(append(dst, cmp.Or(req.Method, http.MethodPost)...), ' ')
+	dst = append(append(append(dst, c.base.EscapedPath()...), req.Path...), " HTTP/1.1\r\n"...)
 	line("Host", c.base.Host)
-	size := 0
-	for _, piece := range req.Body {
-		size += len(piece)
+	if req.Method != http.MethodGet {
+		line("Content-Length", strconv.Itoa(req.size()))
 	}
-	line("Content-Length", strconv.Itoa(size))
 	if c.options.APIKey != "" {
 		line("Authorization", "Bearer "+c.options.APIKey)
 	}
 	for name, values := range req.Header {
-		if name == "Authorization" && c.options.APIKey != "" {
+		if (name == "Authorization" || name == "X-Api-Key") && c.options.APIKey != "" {
 			continue
 		}
 		for _, value := range values {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -20,14 +21,37 @@ type conn struct {
 	idleSince time.Time
 }
 
-func (c *Client) dial(ctx context.Context) (*conn, error) {
-	dial, port := c.dialer.DialContext, "80"
+// connect opens a TCP connection to the engine.
+func (c *Client) connect(ctx context.Context) (net.Conn, error) {
+	port := "80"
 	if c.base.Scheme == "https" {
-		dial, port = (&tls.Dialer{NetDialer: &c.dialer}).DialContext, "443"
+		port = "443"
 	}
-	raw, err := dial(ctx, "tcp", net.JoinHostPort(c.base.Hostname(), cmp.Or(c.base.Port(), port)))
+	raw, err := c.dialer.DialContext(ctx, "tcp", cmp.Or(c.options.Address, net.JoinHostPort(c.base.Hostname(), cmp.Or(c.base.Port(), port))))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnsent, err)
+	}
+	return raw, nil
+}
+
+func (c *Client) tlsConfig() *tls.Config {
+	return &tls.Config{ServerName: c.base.Hostname(), RootCAs: c.options.RootCAs, MinVersion: tls.VersionTLS12}
+}
+
+func (c *Client) dial(ctx context.Context) (*conn, error) {
+	raw, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if c.base.Scheme == "https" {
+		ctx, cancel := context.WithTimeout(ctx, c.options.ConnectTimeout)
+		defer cancel()
+		secure := tls.Client(raw, c.tlsConfig())
+		if err := secure.HandshakeContext(ctx); err != nil {
+			raw.Close()
+			return nil, fmt.Errorf("%w: %w", ErrUnsent, err)
+		}
+		raw = secure
 	}
 	cn := &conn{Conn: raw, limit: io.LimitedReader{R: raw}}
 	cn.reader = bufio.NewReader(&cn.limit)
@@ -52,7 +76,7 @@ func (c *Client) takeIdle() *conn {
 func (c *Client) keepIdle(cn *conn) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.idle) >= c.options.MaxIdle {
+	if len(c.idle) >= c.options.MaxIdle || c.stopped {
 		return false
 	}
 	cn.idleSince = time.Now()

@@ -26,21 +26,12 @@ type Target struct {
 	speed      cost.Speed
 	observedAt time.Duration // of speed's latest sample
 
-	load          Load
-	loadExpires   time.Duration
-	capacityKnown bool
-}
-
-// Load is what an engine says of itself.
-type Load struct {
-	Running, Waiting int
-	KVUsage          float64 // the share of KV memory that live requests hold
-
-	BlockSize, CapacityTokens int // 0 if not published
-	PrefixCachingOff          bool
-
-	// A counter that only a restart lowers, and the process's start time or 0.
-	PrefixQueries, StartTime float64
+	load                    Load
+	loadAt, loadExpires     time.Duration
+	reported, capacityKnown bool
+	peak                    peak
+	outside                 int
+	audit                   audit
 }
 
 // AddTarget gives the replica one more target, with a cache of defaultBlocks until a better figure is known.
@@ -56,23 +47,6 @@ func (r *Replica) AddTarget(blocks, outlines *index.Index, defaultBlocks int) *T
 	return t
 }
 
-// Report applies an engine's own account, which is believed until expires.
-func (t *Target) Report(load Load, expires time.Duration) {
-	if load.PrefixQueries < t.load.PrefixQueries || (t.load.StartTime != 0 && load.StartTime != t.load.StartTime) {
-		t.forget()
-	}
-	t.load, t.loadExpires = load, expires
-	if load.BlockSize > 0 {
-		t.BlockSize = load.BlockSize
-	}
-	if blocks := t.Replica.KVCapacityBlocks; blocks > 0 {
-		t.resize(blocks * t.BlockSize)
-	} else if load.CapacityTokens > 0 {
-		t.resize(load.CapacityTokens)
-		t.capacityKnown = true
-	}
-}
-
 func (t *Target) resize(capacityTokens int) {
 	t.Cache.Resize(capacityTokens)
 	t.Outlines.Resize(capacityTokens)
@@ -81,14 +55,7 @@ func (t *Target) resize(capacityTokens int) {
 func (t *Target) forget() {
 	t.Cache.Clear()
 	t.Outlines.Clear()
-}
-
-// Load returns the engine's last report if it is still fresh, and nil otherwise.
-func (t *Target) Load(now time.Duration) *Load {
-	if now >= t.loadExpires {
-		return nil
-	}
-	return &t.load
+	t.audit.misses, t.audit.pending = 0, nil
 }
 
 // Reusable returns how many of a prompt's matched tokens the engine would skip: whole blocks only, and never the last
@@ -125,34 +92,50 @@ func (t *Target) Backlog(now time.Duration) time.Duration {
 
 // Work is one request's stay on a target.
 type Work struct {
-	Price  time.Duration // of its prefill
-	Tokens int           // that it has to compute
-	Stream bool
+	Price     time.Duration // of its prefill
+	Tokens    int           // that it has to compute
+	Stream    bool
+	MaxOutput int  // 0 if not known
+	Trivial   bool // the engine does not run its model for it
 
-	sent, ahead     time.Duration // when it was sent, and the price of what was queued then
-	answered        bool
-	queued          bool
-	prev, next      *Work
-	blocks, outline index.Pin
+	sent, ahead          time.Duration // when it was sent, and the price of what was queued then
+	answered             bool
+	queued               bool
+	prev, next           *Work // among the target's prefills
+	olderOwed, newerOwed *Work
+	blocks, outline      index.Pin
+
+	promptTokens int
+	exact        bool
+	claim        claim
 }
 
 // Answered reports whether the engine has produced output for the work.
 func (w *Work) Answered() bool { return w.answered }
 
-// Start books work on the target, and records its prompt as the serial-th of its model. The caller must End it once.
-func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, serial uint64) {
+// Start books work on the target, and records its prompt as the serial-th of its model. cached is how much of that the
+// index had promised. The caller must End it once.
+func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, cached int, serial uint64) {
 	links := prompt.Outline.Own
 	w.blocks = t.Cache.Record(prompt.Blocks, prompt.BlockTokens, serial)
+	if used, ok := w.blocks.Reused(); ok {
+		w.promptTokens, w.exact = prompt.Tokens, prompt.Exact
+		w.claim = claim{tokens: cached, used: used, made: t.Cache.Now(), hits: t.load.PrefixHits}
+	}
 	w.outline = t.Outlines.Record(links, 1+prompt.Tokens/max(len(links), 1), serial)
 	w.ahead, _ = t.Queued(now)
 	w.sent = now
 	t.prefills.push(now, w)
 	t.busyUntil = max(t.busyUntil, now) + w.Price
+	t.peak.recent(now, t.inFlight)
 	t.inFlight++
 	t.Replica.inFlight++
 	t.unanswered++
 	if w.Stream {
 		t.Replica.pending++
+	}
+	if !w.Trivial {
+		t.Replica.owed.add(w)
 	}
 }
 
@@ -168,7 +151,9 @@ func (t *Target) FirstToken(now time.Duration, w *Work) {
 		t.speed.Observe(cost.Sample{TTFT: now - w.sent, Own: w.Price, Ahead: w.ahead, Busy: busy, Cleared: cleared, Tokens: w.Tokens})
 		t.observedAt = now
 	}
-	w.answered = true
+	if w.answered = true; !w.Trivial {
+		t.Replica.Produced(now)
+	}
 	t.finishPrefill(now, w)
 	t.stopWaiting(now, w)
 }
@@ -181,6 +166,7 @@ func (t *Target) End(now time.Duration, w *Work, computed bool) {
 	}
 	t.Cache.Release(&w.blocks, computed)
 	t.Outlines.Release(&w.outline, computed)
+	t.peak.recent(now, t.inFlight)
 	t.inFlight--
 	t.Replica.inFlight--
 }
@@ -189,6 +175,9 @@ func (t *Target) stopWaiting(now time.Duration, w *Work) {
 	t.prefills.remove(now, w)
 	if w.Stream {
 		t.Replica.pending--
+	}
+	if !w.Trivial {
+		t.Replica.owed.remove(w)
 	}
 	if t.unanswered--; t.unanswered == 0 {
 		t.busyUntil = 0

@@ -14,15 +14,22 @@ type Cache struct {
 	pinnedTokens   int
 	promisedTokens int // of heldTokens, those that no eviction has made room for yet
 
+	clock, forgotten Stamp
+
 	idle, pinned holding // heads of two rings; idle.next is the next to be evicted
 }
 
 // holding is one cache's share in one run.
 type holding struct {
 	run        *run
-	computed   int // leading blocks that stay if the requests in flight fail
+	computed   int   // leading blocks that stay if the requests in flight fail
+	used       Stamp // when its last request ended
 	prev, next *holding
 }
+
+// Stamp is a time on one cache's own clock, which moves on by the tokens that are added to the cache, and a little with
+// every request.
+type Stamp int64
 
 func (h *holding) linkAfter(at *holding) {
 	h.prev, h.next = at, at.next
@@ -38,8 +45,19 @@ func (x *Index) NewCache(capacityTokens int) *Cache {
 	c := &Cache{index: x, slot: int32(len(x.caches)), capacityTokens: capacityTokens}
 	c.idle.prev, c.idle.next = &c.idle, &c.idle
 	c.pinned.prev, c.pinned.next = &c.pinned, &c.pinned
-	x.caches = append(x.caches, c)
+	if last := len(x.free) - 1; last >= 0 {
+		c.slot, x.free = x.free[last], x.free[:last]
+		x.caches[c.slot] = c
+	} else {
+		x.caches = append(x.caches, c)
+	}
 	return c
+}
+
+// Close empties the cache, and gives its slot to the next new one. Nothing may be recorded in it afterwards.
+func (c *Cache) Close() {
+	c.Clear()
+	c.index.free = append(c.index.free, c.slot)
 }
 
 // Slot is the cache's position in what Lookup returns.
@@ -70,21 +88,45 @@ func (c *Cache) Clear() {
 	}
 	c.heldTokens, c.pinnedTokens, c.promisedTokens = 0, 0, 0
 	c.epoch++
+	c.forgotten = c.clock
 }
+
+// Now reads the cache's clock.
+func (c *Cache) Now() Stamp { return c.clock }
+
+// Young reports whether blocks that were last used at one time should have been far from eviction at another.
+func (c *Cache) Young(used, at Stamp) bool { return at-used < Stamp(c.capacityTokens/2) }
+
+// ForgetUpTo evicts the idle blocks that have not been used since the given time.
+func (c *Cache) ForgetUpTo(t Stamp) {
+	// Releases keep the ring in the order of use, with each prompt's tail before its head.
+	for h := c.idle.next; h != &c.idle && h.used <= t; h = c.idle.next {
+		c.hold(h.run, h.run.find(c.slot), 0)
+	}
+	c.forgotten = max(c.forgotten, t)
+}
+
+// Forgotten is the latest time up to which the cache has been emptied.
+func (c *Cache) Forgotten() Stamp { return c.forgotten }
 
 // Pin is a prompt in flight. The zero Pin holds nothing.
 type Pin struct {
 	last           *run
 	epoch          uint32
 	promisedTokens int
+	reused         Stamp
 }
+
+// Reused returns when the deepest blocks that the prompt found in the cache had last been used. It reports false if it
+// found none, or only a promise: those of a request in flight.
+func (p *Pin) Reused() (Stamp, bool) { return p.reused, p.reused > 0 }
 
 // Record notes that a prompt is on its way to the target. Its blocks count as held from now on, since a later request
 // finds them computed by the time its own turn comes. serial numbers the model's requests. The caller must Release
 // the pin once.
 func (c *Cache) Record(blocks []kv.Hash, blockTokens int, serial uint64) Pin {
 	last, added := c.index.insert(blocks, blockTokens)
-	before := c.heldTokens
+	before, reused, found := c.heldTokens, Stamp(0), false
 	for r := last; r != nil; r = r.parent {
 		r.use.visit(serial, added*blockTokens)
 		i := r.find(c.slot)
@@ -92,6 +134,10 @@ func (c *Cache) Record(blocks []kv.Hash, blockTokens int, serial uint64) Pin {
 			i = len(r.holders)
 			r.holders = append(r.holders, holder{slot: c.slot, holding: &holding{run: r}})
 			r.holders[i].linkAfter(&c.pinned)
+		} else if h := &r.holders[i]; !found {
+			if found = true; h.pins == 0 {
+				reused = h.used
+			}
 		}
 		h := &r.holders[i]
 		if h.pins++; h.pins == 1 {
@@ -101,7 +147,8 @@ func (c *Cache) Record(blocks []kv.Hash, blockTokens int, serial uint64) Pin {
 			c.hold(r, i, len(r.hashes))
 		}
 	}
-	pin := Pin{last, c.epoch, c.heldTokens - before}
+	pin := Pin{last, c.epoch, c.heldTokens - before, reused}
+	c.clock += Stamp(pin.promisedTokens)
 	if c.promisedTokens += pin.promisedTokens; pin.promisedTokens <= c.capacityTokens/2 {
 		c.MakeRoom(&pin)
 	}
@@ -123,6 +170,7 @@ func (c *Cache) Release(pin *Pin, computed bool) {
 	if pin.epoch != c.epoch {
 		return
 	}
+	c.clock++
 	for r := pin.last; r != nil; r = r.parent {
 		i := r.find(c.slot)
 		h := &r.holders[i]
@@ -132,6 +180,7 @@ func (c *Cache) Release(pin *Pin, computed bool) {
 		if h.pins--; h.pins == 0 {
 			h.unlink()
 			h.linkAfter(c.idle.prev)
+			h.used = c.clock
 			c.pinnedTokens -= len(r.hashes) * r.blockTokens
 			c.hold(r, i, h.computed)
 		}

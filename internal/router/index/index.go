@@ -17,6 +17,7 @@ import (
 type Index struct {
 	runs   map[uint64]*run // by first hash
 	caches []*Cache        // by slot
+	free   []int32         // slots whose cache is closed
 	spares spares
 }
 
@@ -147,7 +148,7 @@ func (x *Index) split(lower *run, n int) *run {
 			h.run, upper.holders[i] = upper, h
 			continue
 		}
-		above := &holding{run: upper, computed: min(h.computed, n)}
+		above := &holding{run: upper, computed: min(h.computed, n), used: h.used}
 		above.linkAfter(h.holding) // an engine evicts a prompt from its tail
 		upper.holders[i] = holder{h.slot, int32(n), h.pins, above}
 		h.blocks, h.computed = h.blocks-int32(n), max(h.computed-n, 0)

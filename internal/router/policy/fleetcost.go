@@ -56,7 +56,7 @@ func (fleetCost) Pick(req *Request, candidates []Candidate) Choice {
 // crowd that it would hold up. It is a square because each of them is the nearer to its limit, the more there are.
 func FleetScore(e Estimate, c *Candidate) int64 {
 	work := float64(max(e.Queue-freeWait, 0)) + missWeight*float64(e.Prefill+e.Tier)
-	crowd := float64(idleCrowd + c.InFlight + c.Waiting + stallWeight*c.Prefilling)
+	crowd := float64(idleCrowd + c.InFlight + c.Waiting + c.Outside + stallWeight*(c.Prefilling+min(c.Outside, c.EngineWaiting)))
 	if score := work * crowd * crowd * (1.0 / idleCrowd / idleCrowd); score < 1<<62 {
 		return int64(score)
 	}

@@ -49,7 +49,7 @@ type Request struct {
 // Candidate is a target that serves the model, is healthy and has room.
 type Candidate struct {
 	Key  uint64 // the same for a target in every gateway
-	Slot int    // rises in the order that targets were added
+	Slot int    // its place among the targets; candidates come in this order
 
 	Match         kv.Match
 	Prefill, Load time.Duration // the price of this request here
@@ -65,6 +65,7 @@ type Candidate struct {
 	// From the engine's report, and 0 unless that is fresh.
 	KVUsage       float64
 	EngineWaiting int
+	Outside       int // requests there that others sent; a guess if only other candidates have a fresh report
 
 	// Prefill queued here, counted in two ways. Backlog drains at its price. Queued drains as first tokens arrive,
 	// and includes the requests that wait for this target in the router.

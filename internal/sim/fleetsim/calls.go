@@ -4,6 +4,7 @@ import (
 	"github.com/inferrail/inferrail/internal/bench/measure"
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 )
 
@@ -98,12 +99,12 @@ func (r *run) firstToken(c *call) {
 
 func (r *run) answered(c *call) {
 	if c.sample.Error != "" {
-		r.router.Done(r.now, c.lease, router.Refused)
+		r.router.Done(r.now, c.lease, router.Refused, fleet.Usage{})
 	} else {
 		s := c.sample
 		s.PromptTokens, s.OutputTokens, s.CachedTokens = c.work.PromptTokens, c.work.OutputTokens, c.work.Progress().CachedTokens
 		r.router.FirstToken(r.now, c.lease)
-		r.router.Done(r.now, c.lease, router.Succeeded)
+		r.router.Done(r.now, c.lease, router.Succeeded, fleet.Usage{})
 	}
 	r.end(c)
 }

@@ -67,6 +67,22 @@ func (e *Error) AppendAnthropicJSON(dst []byte) []byte {
 	return append(AppendString(append(dst, `,"message":`...), e.Message), "}}"...)
 }
 
+// AppendFor appends the error's body in the shape that callers of the given kind expect.
+func (e *Error) AppendFor(dst []byte, kind Kind) []byte {
+	if kind.Anthropic() {
+		return e.AppendAnthropicJSON(dst)
+	}
+	return e.AppendJSON(dst)
+}
+
+// AppendEvent appends the error as an event of a stream of the given kind.
+func (e *Error) AppendEvent(dst []byte, kind Kind) []byte {
+	if kind.Anthropic() {
+		dst = append(dst, "event: error\n"...)
+	}
+	return append(e.AppendFor(append(dst, dataField+" "...), kind), "\n\n"...)
+}
+
 // Write sends the error as a whole response.
 func (e *Error) Write(w http.ResponseWriter) {
 	WriteJSON(w, e.Status, e.AppendJSON(nil))

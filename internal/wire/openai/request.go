@@ -4,6 +4,7 @@ package openai
 
 import (
 	"bytes"
+	"math"
 	"net/http"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,7 +12,7 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
 
-// Request is a body that is known to be a JSON object, with the fields that decide how it travels.
+// Request is a body that is known to be a JSON object or a form, with the fields that decide how it travels.
 type Request struct {
 	Kind   Kind
 	Body   []byte
@@ -19,7 +20,10 @@ type Request struct {
 	Model  string // empty if the body names none
 	Stream bool
 
-	model jsonview.Value
+	// The model's name stands in Body[start:end]. If the body has no such field, one can be put there.
+	named      bool
+	start, end int
+	boundary   string // of a form
 }
 
 // Scan reads body, which must stay unchanged while the request is in use. It checks only what routing depends on and
@@ -32,22 +36,29 @@ func Scan(kind Kind, body []byte) (*Request, error) {
 	if root.Kind() != jsonview.Object {
 		return nil, Errorf(http.StatusBadRequest, "The request body must be a JSON object.")
 	}
-	req := &Request{Kind: kind, Body: body, Root: root}
+	brace, _ := root.Span()
+	req := &Request{Kind: kind, Body: body, Root: root, start: brace + 1, end: brace + 1}
 	for name, value := range root.Members() {
 		switch {
 		case name.Is("stream"):
 			req.Stream = truthy(value)
 		case !name.Is("model"):
-		case req.model.Kind() != jsonview.Missing:
-			// Parsers disagree on which one counts, so the engine might serve another model than the one routed.
-			return nil, Errorf(http.StatusBadRequest, "The request names `model` more than once.").About("model")
+		case req.named:
+			return nil, namedTwice()
 		case value.Kind() != jsonview.String && value.Kind() != jsonview.Null:
 			return nil, Errorf(http.StatusBadRequest, "`model` must be a string.").About("model")
 		default:
-			req.model, req.Model = value, value.Text()
+			req.Model, req.named = value.Text(), true
+			req.start, req.end = value.Span()
 		}
 	}
 	return req, nil
+}
+
+// namedTwice is a refusal because parsers disagree on which name counts, so that the engine might serve another model
+// than the one routed.
+func namedTwice() *Error {
+	return Errorf(http.StatusBadRequest, "The request names `model` more than once.").About("model")
 }
 
 // truthy reads a flag as the engines' pydantic models do, which also take 1 and a few words for true.
@@ -56,29 +67,51 @@ func truthy(v jsonview.Value) bool {
 	case jsonview.Number:
 		return string(v.Raw()) == "1" || string(v.Raw()) == "1.0"
 	case jsonview.String:
-		switch string(bytes.ToLower(v.AppendText(nil))) {
-		case "true", "1", "yes", "on", "t", "y":
-			return true
-		}
+		return isTrue(v.AppendText(nil))
 	}
 	return v.Bool()
 }
 
+func isTrue(word []byte) bool {
+	if len(word) > len("true") {
+		return false
+	}
+	switch string(bytes.ToLower(word)) {
+	case "true", "1", "yes", "on", "t", "y":
+		return true
+	}
+	return false
+}
+
+// MaxOutput returns the most tokens that one choice of the answer can have, or 0 if the request sets no limit.
+func (r *Request) MaxOutput() int {
+	if !r.Kind.Generates() && r.Kind != Audio {
+		return 1
+	}
+	for _, field := range [...]string{"max_completion_tokens", "max_output_tokens", "max_tokens"} {
+		if n, ok := r.Root.Get(field).Int(); ok && n > 0 {
+			return int(min(n, math.MaxInt32))
+		}
+	}
+	return 0
+}
+
 // WithModel returns the body in pieces to be sent in order, with its model set to name and no other byte changed.
 func (r *Request) WithModel(name string) [][]byte {
-	if name == r.Model {
+	var field []byte
+	switch {
+	case name == r.Model:
 		return [][]byte{r.Body}
+	case r.boundary != "":
+		field = r.formField(name)
+	case r.named:
+		field = AppendString(nil, name)
+	default:
+		if field = AppendString([]byte(`"model":`), name); r.Root.Len() > 0 {
+			field = append(field, ',')
+		}
 	}
-	if r.model.Kind() != jsonview.Missing {
-		start, end := r.model.Span()
-		return [][]byte{r.Body[:start], AppendString(nil, name), r.Body[end:]}
-	}
-	member := AppendString([]byte(`"model":`), name)
-	if r.Root.Len() > 0 {
-		member = append(member, ',')
-	}
-	brace, _ := r.Root.Span()
-	return [][]byte{r.Body[:brace+1], member, r.Body[brace+1:]}
+	return [][]byte{r.Body[:r.start], field, r.Body[r.end:]}
 }
 
 // AppendString appends text as a JSON string.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"regexp"
 	"testing"
 	"unicode/utf8"
 
@@ -72,21 +71,6 @@ func FuzzSplice(f *testing.F) {
 		delete(got, "model")
 		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %s, want %s", got, want)
-		}
-	})
-}
-
-func FuzzFirstEventUnderAnyChunking(f *testing.F) {
-	f.Add([]byte(": data: no\r\n\r\ndat\nevent: x\ndata: {}\n\n"), uint8(3))
-	f.Add([]byte("data:"), uint8(0))
-	dataLine := regexp.MustCompile(`(^|[\r\n])data:`)
-	f.Fuzz(func(t *testing.T, stream []byte, size uint8) {
-		var first openai.FirstEvent
-		for start := 0; start < len(stream); start += int(size) + 1 {
-			end := min(start+int(size)+1, len(stream))
-			if got := first.Scan(stream[start:end]); got != dataLine.Match(stream[:end]) {
-				t.Fatalf("%q: %v", stream[:end], got)
-			}
 		}
 	})
 }

@@ -1,23 +1,64 @@
 package openai
 
-import "bytes"
+import (
+	"bytes"
+	"math"
 
-// PromptTokens finds the usage's prompt length in some bytes of an answer, streamed or not. It finds nothing if the
-// field straddles the end of the chunk. Generated text cannot pass for the field, because its quotes are escaped.
-func PromptTokens(chunk []byte) (tokens int, ok bool) {
-	_, rest, found := bytes.Cut(chunk, []byte(`"prompt_tokens":`))
-	if !found {
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/inferrail/inferrail/internal/wire/jsonview"
+)
+
+// Usage is what an answer says of its prompt.
+type Usage struct {
+	PromptTokens int
+	CachedTokens int
+	HasCached    bool
+}
+
+// FindUsage finds the last usage in some bytes of an answer, streamed or not, in the form of any API. It finds nothing
+// if that straddles the end of the chunk. Generated text cannot pass for it, because its quotes are escaped.
+func FindUsage(chunk []byte) (u Usage, found bool) {
+	for {
+		var more bool
+		if _, chunk, more = bytes.Cut(chunk, []byte(`usage":`)); !more {
+			return u, found
+		}
+		if chunk = bytes.TrimLeft(chunk, " "); len(chunk) == 0 || chunk[0] != '{' {
+			continue
+		}
+		const maxUsageBytes = 2 << 10
+		object, err := jsontext.NewDecoder(bytes.NewBuffer(chunk[:min(len(chunk), maxUsageBytes)])).ReadValue()
+		if err != nil {
+			continue
+		}
+		if next := readUsage(object); next.PromptTokens > 0 {
+			u, found = next, true
+		}
+	}
+}
+
+func readUsage(object []byte) (u Usage) {
+	usage, err := jsonview.Parse(object)
+	if err != nil {
+		return u
+	}
+	count := func(v jsonview.Value) (int, bool) {
+		if n, ok := v.Int(); ok && n >= 0 && n <= math.MaxInt32/4 {
+			return int(n), true
+		}
 		return 0, false
 	}
-	const maxDigits = 9
-	for i, c := range bytes.TrimLeft(rest, " ") {
-		if c < '0' || c > '9' {
-			return tokens, tokens > 0
-		}
-		if i == maxDigits {
-			break
-		}
-		tokens = 10*tokens + int(c-'0')
+	details := usage.Get("prompt_tokens_details")
+	if u.PromptTokens, _ = count(usage.Get("prompt_tokens")); u.PromptTokens == 0 {
+		u.PromptTokens, _ = count(usage.Get("input_tokens"))
+		details = usage.Get("input_tokens_details")
 	}
-	return 0, false
+	if u.CachedTokens, u.HasCached = count(details.Get("cached_tokens")); !u.HasCached {
+		// Anthropic's input_tokens leaves out what was read from the cache, or written to it.
+		created, _ := count(usage.Get("cache_creation_input_tokens"))
+		u.CachedTokens, u.HasCached = count(usage.Get("cache_read_input_tokens"))
+		u.PromptTokens += u.CachedTokens + created
+	}
+	return u
 }

@@ -1,0 +1,35 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/inferrail/inferrail/internal/gateway"
+)
+
+// modelStatus is an entry of /admin/models. Its names are public; docs/tokenizers.md gives their meaning.
+type modelStatus struct {
+	Name      string   `json:"name"`
+	Policy    string   `json:"policy"`
+	Keys      string   `json:"keys"`
+	Demoted   []string `json:"demoted,omitempty"`
+	Checked   uint64   `json:"checked"`
+	Disagreed uint64   `json:"disagreed"`
+}
+
+func (a *Admin) listModels(w http.ResponseWriter, r *http.Request) {
+	if !gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
+		return
+	}
+	var list struct {
+		Models []modelStatus `json:"models"`
+	}
+	for _, m := range a.Intake.Catalog.Models() {
+		s := m.Keyer.Standing()
+		status := modelStatus{Name: m.Name, Policy: m.Pool.Policy(), Keys: "content", Demoted: s.Demoted, Checked: s.Checked, Disagreed: s.Disagreed}
+		if s.Tokens {
+			status.Keys = "tokens"
+		}
+		list.Models = append(list.Models, status)
+	}
+	writeJSON(w, list)
+}

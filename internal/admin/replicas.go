@@ -1,0 +1,92 @@
+package admin
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/inferrail/inferrail/internal/feed/roster"
+	"github.com/inferrail/inferrail/internal/gateway"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/wire/openai"
+)
+
+// replicaStatus is an entry of /admin/replicas. Its names are public; docs/operations.md gives their meaning.
+type replicaStatus struct {
+	ID             string      `json:"id"`
+	URL            string      `json:"url"`
+	Address        string      `json:"address,omitzero"`
+	Models         []string    `json:"models"`
+	State          fleet.State `json:"state"`
+	Healthy        bool        `json:"healthy"`
+	Leaving        bool        `json:"leaving,omitzero"`
+	EjectedForSecs float64     `json:"ejected_for_secs,omitzero"`
+	SlowStart      bool        `json:"slow_start,omitzero"`
+	InFlight       int         `json:"in_flight"`
+	Waiting        int         `json:"waiting"`
+	QueuedSecs     float64     `json:"queued_secs"`
+	Load           *loadReport `json:"load"`
+}
+
+type loadReport struct {
+	AgeSecs float64 `json:"age_secs"`
+	Fresh   bool    `json:"fresh"`
+	Running int     `json:"running"`
+	Waiting int     `json:"waiting"`
+	Outside int     `json:"outside"`
+	KVUsage float64 `json:"kv_usage"`
+}
+
+func (a *Admin) listReplicas(w http.ResponseWriter, r *http.Request) {
+	if !gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
+		return
+	}
+	var list struct {
+		Replicas []replicaStatus `json:"replicas"`
+	}
+	for _, m := range a.Roster.Members() {
+		list.Replicas = append(list.Replicas, a.status(m))
+	}
+	writeJSON(w, list)
+}
+
+func (a *Admin) status(m *roster.Member) replicaStatus {
+	s := a.Dispatcher.Status(m.Replica)
+	out := replicaStatus{
+		ID: m.Config.ID, URL: m.Config.URL, Address: m.Config.Address, Models: m.Entry.Serves(),
+		State: s.State, Healthy: s.Up, Leaving: m.Leaving(), EjectedForSecs: secs(s.EjectedFor), SlowStart: s.Share < 1,
+		InFlight: s.InFlight, Waiting: s.Waiting, QueuedSecs: secs(s.Queued),
+	}
+	if len(s.Reports) > 0 {
+		r := s.Reports[0]
+		out.Load = &loadReport{secs(r.Age), r.Fresh, r.Running, r.Waiting, r.Outside, r.KVUsage}
+	}
+	return out
+}
+
+// cordon serves {id}/cordon and {id}/uncordon. An id may hold slashes.
+func (a *Admin) cordon(w http.ResponseWriter, r *http.Request, rest string) {
+	id, on := strings.CutSuffix(rest, "/cordon")
+	if !on {
+		var off bool
+		if id, off = strings.CutSuffix(rest, "/uncordon"); !off {
+			noRoute(w, r)
+			return
+		}
+	}
+	if !gateway.Allow(w, r, http.MethodPost) {
+		return
+	}
+	for _, m := range a.Roster.Members() {
+		if m.Config.ID != id {
+			continue
+		}
+		if a.Dispatcher.Cordon(m.Replica, on); on {
+			m.Log.Info("replica cordoned: it finishes its requests and gets no new ones")
+		} else {
+			m.Log.Info("replica uncordoned")
+		}
+		writeJSON(w, a.status(m))
+		return
+	}
+	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no replica `%.200s`. GET %s lists them.", id, replicasPath))
+}

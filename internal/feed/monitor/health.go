@@ -1,0 +1,148 @@
+package monitor
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/feed/probe"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+)
+
+// inquestDelay lets a dying process close its port before it is probed, and spaces the probes that failures ask for.
+const inquestDelay = 50 * time.Millisecond
+
+type health struct {
+	wake    chan struct{}
+	inquest atomic.Pointer[Inquest] // the one that the next probe will answer
+
+	// Owned by the loop that probes.
+	checked  bool
+	gone     bool   // the port has been closed since the last probe that passed
+	signs    uint64 // of life, at the last probe
+	passedAt time.Time
+	sluggish trouble
+}
+
+// Inquest is the question whether an engine died of a request that it has just failed.
+type Inquest struct {
+	done chan struct{}
+	died bool
+}
+
+// Inquire has the engine probed out of turn.
+func (m *Monitor) Inquire() *Inquest {
+	for {
+		if open := m.health.inquest.Load(); open != nil {
+			return open
+		}
+		if fresh := (&Inquest{done: make(chan struct{})}); m.health.inquest.CompareAndSwap(nil, fresh) {
+			select {
+			case m.health.wake <- struct{}{}:
+			default:
+			}
+			return fresh
+		}
+	}
+}
+
+// Died waits for the finding. It reports false if ctx ends first.
+func (q *Inquest) Died(ctx context.Context) bool {
+	select {
+	case <-q.done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-q.done:
+		return q.died
+	default:
+		return false
+	}
+}
+
+// Cleared reports whether the engine has been found alive.
+func (q *Inquest) Cleared() bool {
+	select {
+	case <-q.done:
+		return !q.died
+	default:
+		return false
+	}
+}
+
+func (m *Monitor) keepChecking(ctx context.Context) {
+	timer := time.NewTimer(rand.N(m.rules.Interval))
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.health.wake:
+			timer.Reset(min(inquestDelay, m.rules.Interval))
+		case <-timer.C:
+			m.check(ctx)
+			timer.Reset(m.rules.Interval)
+		}
+	}
+}
+
+// check probes the engine. One that is joining is asked what it serves and how large its cache is before it gets a
+// request: another engine may have taken over the address.
+func (m *Monitor) check(ctx context.Context) {
+	h := &m.health
+	inquest := h.inquest.Swap(nil)
+	if inquest != nil {
+		defer close(inquest.done)
+	}
+	probeCtx, cancel := context.WithTimeout(ctx, m.rules.Timeout)
+	err := m.Probe.Health(probeCtx)
+	slow := err != nil && probeCtx.Err() != nil
+	cancel()
+	if ctx.Err() != nil {
+		return
+	}
+	wasUp := m.Dispatcher.Up(m.Replica)
+	if m.up.Load() && !wasUp {
+		h.gone = true
+		m.Log.Warn("replica is down, and joins once it answers: its port was found closed")
+	}
+	signs := m.signsOfLife()
+	working := signs != h.signs
+	h.signs = signs
+
+	result := fleet.Failed
+	_, answered := errors.AsType[*probe.StatusError](err)
+	switch {
+	case err == nil:
+		if !wasUp {
+			m.scrape(ctx)
+			if m.list(ctx, time.Now()) != nil && (h.gone || !h.checked) {
+				m.Entry.Unlisted()
+			}
+		}
+		result, h.gone, h.passedAt = fleet.Passed, false, time.Now()
+		h.sluggish.note(ctx, m.Log, nil, "", "the replica answers its probes again")
+	case probe.Refused(err):
+		result, h.gone = fleet.Closed, true
+	case slow && working && !h.gone:
+		result = fleet.Passed // an engine that is too busy for a probe, and yet makes tokens, is alive
+		h.sluggish.note(ctx, m.Log, err, "replica fails its probes but makes tokens, so it stays in rotation", "")
+	case !slow && !answered && wasUp && inquest == nil:
+		m.Inquire() // a broken connection may be the end of the process
+	}
+	if inquest != nil {
+		wasWell := time.Since(h.passedAt) < 2*(m.rules.Interval+m.rules.Timeout)
+		inquest.died = result == fleet.Closed || err != nil && !slow && wasWell
+	}
+
+	up := m.Dispatcher.Probed(m.Replica, result)
+	if up && !wasUp {
+		m.Log.Info("replica is up")
+	} else if !up && (wasUp || !h.checked) {
+		m.Log.Warn("replica is down, and joins once it answers: " + err.Error())
+	}
+	h.checked = true
+	m.up.Store(up)
+}

@@ -1,0 +1,149 @@
+// Package roster keeps the fleet's membership: the replicas of the config, and those that DNS groups resolve to. It
+// starts a monitor for each, and sees out the ones that leave. It imports monitor, probe, the gateway's upstream, the
+// services and the router core.
+package roster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/inferrail/inferrail/internal/catalog"
+	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/internal/dispatch"
+	"github.com/inferrail/inferrail/internal/feed/monitor"
+	"github.com/inferrail/inferrail/internal/feed/probe"
+	"github.com/inferrail/inferrail/internal/gateway/upstream"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/wire/openai"
+)
+
+// Member is one replica, with the means to reach it.
+type Member struct {
+	*monitor.Monitor
+	Config config.Replica
+
+	leaving atomic.Bool
+	stop    context.CancelFunc
+}
+
+// Leaving reports whether the member is gone from its group, and only finishes its requests.
+func (m *Member) Leaving() bool { return m.leaving.Load() }
+
+// Roster is safe for concurrent use.
+type Roster struct {
+	config     *config.Config
+	catalog    *catalog.Catalog
+	dispatcher *dispatch.Dispatcher
+	log        *slog.Logger
+
+	byReplica sync.Map // of *fleet.Replica to *Member
+	size      atomic.Int64
+	running   sync.WaitGroup
+
+	mu      sync.Mutex // guards members
+	members []*Member  // in the order they joined
+}
+
+// New returns a roster of the configured replicas. It opens nothing.
+func New(cfg *config.Config, c *catalog.Catalog, d *dispatch.Dispatcher, log *slog.Logger) (*Roster, error) {
+	r := &Roster{config: cfg, catalog: c, dispatcher: d, log: log}
+	for _, replica := range cfg.Replicas {
+		if _, err := r.add(replica); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+// Member returns a replica's member, or nil if it has left. One that holds a lease has not.
+func (r *Roster) Member(replica *fleet.Replica) *Member {
+	found, _ := r.byReplica.Load(replica)
+	m, _ := found.(*Member)
+	return m
+}
+
+// Members returns them all, in the order they joined.
+func (r *Roster) Members() []*Member {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.members)
+}
+
+// Run watches the members and follows the DNS groups until ctx is done. It calls settled once every group has been
+// looked up and every engine has had a first look.
+func (r *Roster) Run(ctx context.Context, settled func()) {
+	defer r.running.Wait()
+	var unseen sync.WaitGroup
+	for _, m := range r.Members() {
+		r.start(ctx, m, &unseen)
+	}
+	for _, settings := range r.config.Discovery.DNS {
+		g := &group{DNSGroup: settings, roster: r, log: r.log.With("group", settings.Name), members: map[string]*Member{}}
+		unseen.Add(1)
+		r.running.Go(func() { g.follow(ctx, &unseen) })
+	}
+	unseen.Wait()
+	settled()
+	<-ctx.Done()
+}
+
+func (r *Roster) add(c config.Replica) (*Member, error) {
+	u := r.config.Upstream
+	traffic, err := upstream.New(upstream.Options{
+		URL: c.URL, Address: c.Address, APIKey: string(c.APIKey), RootCAs: u.RootCAs,
+		HTTP2: u.HTTP2, ConnectTimeout: u.ConnectTimeout, IdleTimeout: u.IdleTimeout, MaxIdle: u.MaxIdleConnections,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("replica %s: %w", c.ID, err)
+	}
+	prober := &probe.Client{URL: c.URL, APIKey: string(c.APIKey), HTTP: probe.NewHTTPClient(probe.Options{
+		H2C: u.HTTP2, ConnectTimeout: u.ConnectTimeout, IdleTimeout: u.IdleTimeout, RootCAs: u.RootCAs, Address: c.Address,
+	})}
+	ask := func(ctx context.Context, path string, body []byte) ([]byte, error) {
+		answer, err := prober.Post(ctx, path, body)
+		if refusal, ok := errors.AsType[*probe.StatusError](err); ok {
+			return nil, openai.Errorf(refusal.Status, "%v", refusal)
+		}
+		return answer, err
+	}
+	replica := r.dispatcher.AddReplica(fleet.Spec{
+		ID: c.ID, MaxConcurrency: c.MaxConcurrency, MaxPending: c.MaxPending, KVCapacityBlocks: c.KVCapacityBlocks,
+	})
+	m := &Member{Config: c, Monitor: monitor.New(monitor.Subject{
+		Replica: replica, Probe: prober, Traffic: traffic, Entry: r.catalog.AddEngine(replica, c.Models, ask),
+		Dispatcher: r.dispatcher, Log: r.log.With("replica", c.ID), FleetSize: &r.size,
+	}, r.config.Health, r.config.Load)}
+	r.byReplica.Store(replica, m)
+	r.size.Add(1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = append(r.members, m)
+	return m, nil
+}
+
+// start runs a member's monitor, which stays in unseen until its first look.
+func (r *Roster) start(ctx context.Context, m *Member, unseen *sync.WaitGroup) {
+	ctx, m.stop = context.WithCancel(ctx)
+	unseen.Add(1)
+	r.running.Go(func() { m.Run(ctx, unseen.Done) })
+}
+
+// remove forgets a member that is leaving, and reports false if requests still run there.
+func (r *Roster) remove(m *Member) bool {
+	if !r.dispatcher.RemoveReplica(m.Replica) {
+		return false
+	}
+	m.stop()
+	m.Entry.Remove()
+	r.byReplica.Delete(m.Replica)
+	r.size.Add(-1)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.members = slices.DeleteFunc(r.members, func(other *Member) bool { return other == m })
+	return true
+}

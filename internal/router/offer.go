@@ -1,0 +1,131 @@
+package router
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/router/policy"
+)
+
+// wanted says which replicas an offer includes.
+type wanted struct {
+	state         fleet.State
+	calm, untried bool
+}
+
+// gather fills r.candidates with the best class of targets that has any.
+func (r *Router) gather(now time.Duration, req *Request, firstAt *target) error {
+	if req.Only != nil {
+		return r.offerOnly(now, req, firstAt)
+	}
+	full := false
+	offered := func(w wanted) bool {
+		full = r.offer(now, req, w, firstAt) || full
+		return len(r.candidates) > 0
+	}
+	// A retry on a replica that is doing well adds to nobody's trouble, so it needs no budget.
+	retry, budget := len(req.Tried) > 0, &req.Pool.budget
+	if (retry || budget.low()) && offered(wanted{state: fleet.Usable, calm: true, untried: true}) {
+		return nil
+	}
+	if retry && req.Charged && !budget.allows() {
+		return ErrNoBudget
+	}
+	if offered(wanted{state: fleet.Usable, untried: true}) || offered(wanted{state: fleet.Silent, untried: true}) {
+		return nil
+	}
+	if retry && !req.Elsewhere && (offered(wanted{state: fleet.Usable}) || offered(wanted{state: fleet.Silent})) {
+		return nil
+	}
+	if full {
+		return ErrFleetFull
+	}
+	// The others have gone down, and a replica in doubt is better than none.
+	if offered(wanted{state: fleet.Ejected, untried: req.Elsewhere}) || offered(wanted{state: fleet.Doubtful, untried: req.Elsewhere}) {
+		return nil
+	}
+	return ErrNoReplica
+}
+
+// offer fills r.candidates with the wanted targets, and reports whether it passed over a replica for being full.
+func (r *Router) offer(now time.Duration, req *Request, w wanted, firstAt *target) (full bool) {
+	r.candidates = slices.Grow(r.candidates[:0], len(req.Pool.targets))
+	starting, outside := false, 0
+	for _, t := range req.Pool.targets {
+		if state := t.Replica.State(now, req.Stream); state != w.state {
+			full = full || state == fleet.Full
+		} else if (!w.calm || t.Replica.Calm(now)) && (!w.untried || !slices.Contains(req.Tried, t.Replica)) {
+			r.candidates = r.candidates[:len(r.candidates)+1]
+			c := &r.candidates[len(r.candidates)-1]
+			r.describe(c, now, req, t, t != firstAt)
+			starting, outside = starting || t.Replica.Share(now) < 1, outside+c.Outside
+		}
+	}
+	if outside > 0 {
+		r.guessOutsideLoad(now, outside)
+	}
+	if starting {
+		r.spareStarters(now)
+	}
+	return full
+}
+
+// offerOnly offers the one replica that can answer the request, for as long as it can at all.
+func (r *Router) offerOnly(now time.Duration, req *Request, firstAt *target) error {
+	switch only := req.Only; {
+	case !slices.Contains(req.Pool.replicas, only):
+		return ErrOwnerLeft
+	case !only.Alive(now):
+		return ErrOwnerDown
+	case only.AtCap(req.Stream):
+		return ErrOwnerFull
+	case len(req.Tried) > 0 && req.Elsewhere:
+		return ErrNoReplica
+	case len(req.Tried) > 0 && req.Charged && !req.Pool.budget.allows():
+		return ErrNoBudget
+	}
+	r.candidates = slices.Grow(r.candidates[:0], len(req.Only.Targets))[:len(req.Only.Targets)]
+	for i, own := range req.Only.Targets {
+		t := r.targets[own.Cache.Slot()]
+		r.describe(&r.candidates[i], now, req, t, t != firstAt)
+	}
+	return nil
+}
+
+// guessOutsideLoad gives the candidates with no fresh report half of the others' mean, so that they are neither taken
+// for idle nor starved.
+func (r *Router) guessOutsideLoad(now time.Duration, total int) {
+	known := 0
+	for i := range r.candidates {
+		if r.targets[r.candidates[i].Slot].Load(now) != nil {
+			known++
+		}
+	}
+	for i := range r.candidates {
+		if c := &r.candidates[i]; r.targets[c.Slot].Load(now) == nil {
+			c.Outside = total / (2 * known)
+		}
+	}
+}
+
+// spareStarters withdraws the candidates in their slow start that have their share of an established one's load. An
+// empty replica looks cheapest to every request at once, and its first ones are slow. It keeps the conversations that it has.
+func (r *Router) spareStarters(now time.Duration) {
+	share := func(c *policy.Candidate) float64 { return r.targets[c.Slot].Replica.Share(now) }
+	peers, load, bestMatch := 0, 0, 0
+	for i := range r.candidates {
+		if c := &r.candidates[i]; share(c) == 1 {
+			peers, load, bestMatch = peers+1, load+c.InFlight+c.Waiting, max(bestMatch, c.Match[kv.GPU])
+		}
+	}
+	if peers == 0 {
+		return
+	}
+	r.candidates = slices.DeleteFunc(r.candidates, func(c policy.Candidate) bool {
+		s := share(&c)
+		return s < 1 && c.Match[kv.GPU] <= bestMatch && float64(c.InFlight+c.Waiting) >= math.Ceil(s*(1+float64(load)/float64(peers)))
+	})
+}
