@@ -43,9 +43,12 @@ The exit status is 1 if the config is invalid or an engine is unusable; warnings
 				return err
 			}
 			if file != "" {
+				engines := checkup.Counted(len(cfg.Replicas), "replica")
+				if groups := len(cfg.Discovery.DNS); groups > 0 {
+					engines += ", " + checkup.Counted(groups, "DNS group")
+				}
 				fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s configured, default policy %s, %s\n", file,
-					checkup.Counted(len(cfg.Replicas), "replica"), checkup.Counted(len(cfg.Models), "model"),
-					cfg.Routing.DefaultPolicy, checkup.Counted(len(warnings), "warning"))
+					engines, checkup.Counted(len(cfg.Models), "model"), cfg.Routing.DefaultPolicy, checkup.Counted(len(warnings), "warning"))
 			}
 			if !live && len(urls) == 0 {
 				return nil

@@ -121,7 +121,7 @@ func (e *exam) checkTokenizer(ctx context.Context, tried trial) {
 		return
 	case spec == "" && !onThisMachine(e.subject.Root):
 		e.notef(rowTokenizer, "not on this machine, so requests are routed on their content; for exact token counts, "+
-			"name one with --tokenizer")
+			"pass --tokenizer with its directory, hf://org/name or builtin:engine")
 		return
 	}
 	spec = cmp.Or(spec, e.subject.Root)

@@ -8,10 +8,12 @@ package checkup
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/internal/feed/roster"
 )
 
 const (
@@ -34,11 +36,13 @@ func New(cfg *config.Config) *Checkup {
 	return &Checkup{config: cfg, encoders: map[encoderKey]loadEncoder{}}
 }
 
-// Engines examines the replicas, reaching them as the gateway would and with its timeouts. trialTimeout bounds the
-// one-token generations of each engine together, and 0 leaves them out. The only error is that ctx ended.
+// Engines examines the replicas and the members of the DNS groups, reaching them as the gateway would and with its
+// timeouts. trialTimeout bounds the one-token generations of each engine together, and 0 leaves them out. The only
+// error is that ctx ended.
 func (c *Checkup) Engines(ctx context.Context, trialTimeout time.Duration) (*Report, error) {
-	report := &Report{}
-	for _, replica := range c.config.Replicas {
+	members, warnings := c.discover(ctx)
+	report := &Report{warnings: warnings}
+	for _, replica := range slices.Concat(c.config.Replicas, members) {
 		report.exams = append(report.exams, &exam{Checkup: c, replica: replica})
 	}
 	each(ctx, report.exams, func(e *exam) { e.run(ctx, trialTimeout) })
@@ -47,6 +51,26 @@ func (c *Checkup) Engines(ctx context.Context, trialTimeout time.Duration) (*Rep
 	}
 	report.warnings = append(report.warnings, compare(report.exams, c.config)...)
 	return report, nil
+}
+
+// discover returns the members of the DNS groups. A group with none is only a warning, as it may be scaled to zero.
+func (c *Checkup) discover(ctx context.Context) (members []config.Replica, warnings []string) {
+	type lookup struct {
+		group   config.DNSGroup
+		members []config.Replica
+		err     error
+	}
+	var lookups []*lookup
+	for _, group := range c.config.Discovery.DNS {
+		lookups = append(lookups, &lookup{group: group})
+	}
+	each(ctx, lookups, func(l *lookup) { l.members, l.err = roster.Resolve(ctx, l.group) })
+	for _, l := range lookups {
+		if members = append(members, l.members...); l.err != nil {
+			warnings = append(warnings, fmt.Sprintf("the DNS group %s gives no engine: %v", l.group.Name, l.err))
+		}
+	}
+	return members, warnings
 }
 
 // each visits items concurrently, and starts no more once ctx has ended.
