@@ -48,6 +48,7 @@ func (s *state) ownAttribute(v Value, name string) (Value, bool) {
 			return String(refOf[closure](v).fn.name), true
 		}
 	default:
+		checkRareAttribute(v, name)
 	}
 	return Value{}, false
 }

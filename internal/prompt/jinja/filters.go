@@ -31,7 +31,13 @@ func filterNamed(name string) builtin {
 		return filterFloat
 	case "round":
 		return filterRound
-	case "filesizeformat", "pprint", "random", "striptags", "urlencode", "urlize", "wordwrap", "xmlattr":
+	case "filesizeformat":
+		return filterFileSize
+	case "pprint":
+		return filterPrettyPrint
+	case "urlencode":
+		return filterURLEncode
+	case "random", "striptags", "urlize", "wordwrap", "xmlattr":
 		return declined("the filter " + name)
 	}
 	if f := textFilter(name); f != nil {
@@ -121,7 +127,7 @@ func filterInt(s *state, v Value, a args) Value {
 		return truncate(v.float())
 	case v.isNumber() && v.kind != kindFloat:
 		return s.signed("+", v)
-	case v.kind == kindString:
+	case v.kind == kindString && p[1].or(Int(10)).isSmallInt():
 		if n, ok := textToInt(s.numeral(v.str), p[1].or(Int(10)).mustInt()); ok {
 			return n
 		}
@@ -154,6 +160,12 @@ func filterRound(s *state, v Value, a args) Value {
 	places, method := p[0].or(Int(0)), p[1].or(String("common")).mustString()
 	switch method {
 	case "common":
+		if places.IsNone() { // Python then rounds to an integer
+			if v = s.round(v, 0); v.kind == kindFloat {
+				return truncate(v.float())
+			}
+			return v
+		}
 		return s.round(v, places.mustInt())
 	case "ceil", "floor":
 		scale := s.arithmetic("**", Int(10), places)

@@ -237,10 +237,10 @@ func selecting(keep, byAttribute bool) producer {
 
 func produceBatches(s *state, v Value, a args) (batches []Value) {
 	p := a.bind(1, "linecount", "fill_with")
-	size := p[0].mustInt()
-	if size < 1 {
-		panic(unsupported("batches of no items"))
+	if !p[0].isSmallInt() || p[0].num < 1 {
+		panic(unsupported("batches whose size is not a positive integer"))
 	}
+	size := p[0].mustInt()
 	for items := range slices.Chunk(s.iterate(v), size) {
 		batch := List(items)
 		if !p[1].isUnset() {

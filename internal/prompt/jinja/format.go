@@ -2,40 +2,24 @@ package jinja
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 )
 
-// Python's two ways of formatting, % and str.format, share their handling of numbers. Their rarer options, such as
-// grouped digits and nested fields, are declined.
+// Python's two ways of formatting, % and str.format, share their handling of numbers. Their rarest options, such as
+// a width taken from an argument by *, are declined.
 
 var (
-	percentField = regexp.MustCompile(`^%(\([^()]*\))?([-+ 0]*)(\d{0,6})(\.\d{0,3})?[hlL]?([a-zA-Z])`)
-	braceField   = regexp.MustCompile(`^\{(\w*)((?:\.\w+|\[[^\]{}]+\])*)(![rs])?(?::([^{}]*))?\}`)
+	percentField = regexp.MustCompile(`^%(\([^()]*\))?([-+ #0]*)(\d{0,6})(\.\d{0,3})?[hlL]?([a-zA-Z])`)
+	braceField   = regexp.MustCompile(`^\{(\w*)((?:\.\w+|\[[^\]{}]+\])*)(![rs])?(?::((?:[^{}]|\{[^{}]*\})*))?\}`)
 	braceLookup  = regexp.MustCompile(`\.\w+|\[[^\]]+\]`)
-	braceSpec    = regexp.MustCompile(`(?s)^(?:(.)?([<>^=]))?([-+ ]?)(0?)(\d{0,6})(\.\d{1,3})?([sdxXobeEfFgG%]?)$`)
+	braceSpec    = regexp.MustCompile(`(?s)^(?:(.)?([<>^=]))?([-+ ]?)(z?)(#?)(0?)(\d{0,6})([,_]?)(\.\d{1,3})?([scdnxXobeEfFgG%]?)$`)
 )
 
 // fieldSteps is what matching one field counts for.
 const fieldSteps = 64
-
-type fieldSpec struct {
-	fill, sign       string
-	align            byte // = puts the fill after the sign
-	width, precision int  // precision is -1 if not given
-	verb             string
-}
-
-func (f *fieldSpec) setSize(width, precision string) {
-	f.width, _ = strconv.Atoi(width) // 0 if empty
-	f.precision = -1
-	if precision != "" {
-		f.precision, _ = strconv.Atoi(precision[1:])
-	}
-}
-
-func (f *fieldSpec) isInteger() bool { return f.verb == "" || strings.ContainsAny(f.verb, "dxXob") }
 
 func (s *state) formatText(text string, f fieldSpec) string {
 	if f.precision >= 0 {
@@ -43,61 +27,6 @@ func (s *state) formatText(text string, f fieldSpec) string {
 		text = text[:end]
 	}
 	return s.pad(text, f.width, f.fill, f.align)
-}
-
-func (s *state) formatNumber(v Value, f fieldSpec) string {
-	var text string
-	if at := strings.Index("dxXob", f.verb); at >= 0 {
-		if !v.isNumber() || v.kind == kindFloat {
-			panic(wrongType(v, "an integer"))
-		}
-		text = s.intText(v, [...]int{10, 16, 16, 8, 2}[at])
-	} else {
-		text = formatFloat(v.mustFloat(), f)
-	}
-	if f.verb != strings.ToLower(f.verb) {
-		text = strings.ToUpper(text)
-	}
-	text, negative := strings.CutPrefix(text, "-")
-	sign := strings.TrimPrefix(f.sign, "-")
-	if negative {
-		sign = "-"
-	}
-	if f.isInteger() {
-		text = s.pad(text, f.precision, "0", '>')
-	}
-	if f.align == '=' {
-		return sign + s.pad(text, f.width-len(sign), f.fill, '>')
-	}
-	return s.pad(sign+text, f.width, f.fill, f.align)
-}
-
-func formatFloat(x float64, f fieldSpec) string {
-	if f.verb == "%" {
-		f.verb = "f"
-		return formatFloat(x*100, f) + "%"
-	}
-	if f.verb == "r" || !isFinite(x) {
-		return floatRepr(x)
-	}
-	if f.precision < 0 {
-		f.precision = 6
-	}
-	verb := strings.ToLower(f.verb)[0]
-	if verb != 'g' {
-		return strconv.FormatFloat(x, verb, f.precision, 64)
-	}
-	f.precision = max(f.precision, 1)
-	text, exponent, _ := strings.Cut(strconv.FormatFloat(x, 'e', f.precision-1, 64), "e")
-	if power, _ := strconv.Atoi(exponent); -4 <= power && power < f.precision {
-		text, exponent = strconv.FormatFloat(x, 'f', f.precision-1-power, 64), ""
-	} else {
-		exponent = "e" + exponent
-	}
-	if strings.Contains(text, ".") {
-		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
-	}
-	return text + exponent
 }
 
 // percentFormat is format % values.
@@ -155,7 +84,7 @@ func (s *state) writeUntilField(format, marks string) string {
 }
 
 func (s *state) percentField(v Value, flags, width, precision, verb string) string {
-	f := fieldSpec{fill: " ", align: '>', verb: verb}
+	f := fieldSpec{fill: " ", align: '>', verb: verb, alternate: strings.Contains(flags, "#")}
 	f.setSize(width, precision)
 	if strings.Contains(flags, "-") {
 		f.align = '<'
@@ -196,33 +125,54 @@ func methodFormat(s *state, format Value, a args) Value {
 	if format.isMarkup() {
 		panic(unsupported("formatting Markup"))
 	}
-	mark, next, numbered := len(s.out), 0, false
-	for rest := s.writeUntilField(format.str, "{}"); rest != ""; rest = s.writeUntilField(rest, "{}") {
+	return String((&braceFormatter{args: a}).format(s, format.str))
+}
+
+func methodFormatMap(s *state, format Value, a args) Value {
+	var named args
+	for name, v := range a.bind(1, "")[0].Dict().All() {
+		named.keywords, named.values = append(named.keywords, name), s.push(named.values, v)
+	}
+	return methodFormat(s, format, named)
+}
+
+// braceFormatter is one call of str.format.
+type braceFormatter struct {
+	args     args
+	next     int  // the argument for a field without a name
+	numbered bool // some field has named its argument by number
+}
+
+func (b *braceFormatter) format(s *state, format string) string {
+	mark := len(s.out)
+	for rest := s.writeUntilField(format, "{}"); rest != ""; rest = s.writeUntilField(rest, "{}") {
 		m := braceField.FindStringSubmatch(rest)
 		if m == nil {
 			panic(unsupported("this form of {} field"))
 		}
-		s.step(fieldSteps + len(m[0]) + len(a.keywords))
-		at, err := strconv.Atoi(m[1])
-		numbered = numbered || err == nil
-		if m[1] == "" {
-			at, next = next, next+1
-		} else if err != nil {
-			at = len(a.values)
-			for i, keyword := range a.keywords {
-				if keyword == m[1] {
-					at = len(a.positional()) + i
-				}
-			}
-		}
-		isKeyword := m[1] != "" && err != nil
-		if numbered && next > 0 || at >= len(a.values) || !isKeyword && at >= len(a.positional()) {
-			panic(fail("the fields of the format do not match its values"))
-		}
-		s.write(s.braceField(s.braceValue(a.values[at], m[2], m[3]), m[4]))
+		s.step(fieldSteps + len(m[0]) + len(b.args.keywords))
+		v := s.braceValue(b.argument(m[1]), m[2], m[3])
+		s.write(s.braceField(v, b.format(s, m[4]))) // a field's options may have fields of their own
 		rest = rest[len(m[0]):]
 	}
-	return String(s.cut(mark))
+	return s.cut(mark)
+}
+
+func (b *braceFormatter) argument(name string) Value {
+	from := b.args.positional()
+	at, err := strconv.Atoi(name)
+	switch {
+	case name == "":
+		at, b.next = b.next, b.next+1
+	case err == nil:
+		b.numbered = true
+	default:
+		from, at = b.args.keywordValues(), slices.Index(b.args.keywords, name)
+	}
+	if b.numbered && b.next > 0 || at < 0 || at >= len(from) {
+		panic(fail("the fields of the format do not match its values"))
+	}
+	return from[at]
 }
 
 func (s *state) braceValue(v Value, lookups, conversion string) Value {
@@ -248,25 +198,35 @@ func (s *state) braceField(v Value, spec string) string {
 	}
 	s.step(fieldSteps + len(spec))
 	m := braceSpec.FindStringSubmatch(spec)
-	if m == nil || v.kind == kindFloat && m[7] == "" && m[6] != "" {
+	if m == nil {
 		panic(unsupported("this form of {} field"))
 	}
-	f := fieldSpec{fill: m[1], sign: m[3], verb: m[7]}
-	f.setSize(m[5], m[6])
+	align, zeros := m[2], m[6]
+	f := fieldSpec{fill: m[1], sign: m[3], unsignedZero: m[4] != "", alternate: m[5] != "", grouping: m[8], verb: m[10]}
+	f.setSize(m[7], m[9])
 	if f.fill == "" {
-		f.fill = (m[4] + " ")[:1]
+		f.fill = (zeros + " ")[:1]
 	}
-	switch {
-	case v.kind == kindString && f.sign == "" && m[2] != "=" && (f.verb == "" || f.verb == "s"):
-		f.align = (m[2] + "<")[0]
+	plain := f.sign == "" && !f.unsignedZero && !f.alternate && f.grouping == ""
+	if v.kind == kindString && plain && align != "=" && (f.verb == "" || f.verb == "s") {
+		f.align = (align + "<")[0]
 		return s.formatText(v.str, f)
-	case !v.isNumber() || f.verb == "s" || f.isInteger() && f.precision >= 0:
-		panic(fail("the format does not suit a %s", v.typeName()))
-	case f.verb == "" && v.kind == kindFloat:
-		f.verb = "r"
-	case f.verb == "":
+	}
+	f.align = (align + strings.Repeat("=", len(zeros)) + ">")[0]
+	switch isFloat := v.kind == kindFloat; {
+	case f.verb == "c" && plain && f.precision < 0 && v.isSmallInt() && utf8.ValidRune(rune(v.mustInt())):
+		if f.align == '=' {
+			f.align = '>'
+		}
+		return s.formatText(string(rune(v.num)), f)
+	case f.verb == "n" && f.grouping == "" && isFloat:
+		f.verb = "g"
+	case f.verb == "n" && f.grouping == "", f.verb == "" && !isFloat:
 		f.verb = "d"
 	}
-	f.align = (m[2] + strings.Repeat("=", len(m[4])) + ">")[0]
+	if !v.isNumber() || strings.ContainsAny(f.verb, "scn") || f.isInteger() && (f.precision >= 0 || f.unsignedZero) ||
+		f.grouping == "," && strings.ContainsAny(f.verb, "xXob") {
+		panic(fail("the format does not suit a %s", v.typeName()))
+	}
 	return s.formatNumber(v, f)
 }

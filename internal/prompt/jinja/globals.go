@@ -23,8 +23,8 @@ func global(name string) Value {
 		f = globalJoiner
 	case "cycler":
 		f = globalCycler
-	case "lipsum":
-		f = declined("lipsum")
+	case "lipsum", "self":
+		f = declined(name)
 	case "raise_exception":
 		f = func(s *state, _ Value, _ args) Value {
 			panic(fail("the template raised %.300q", literalText(s.site.list)))

@@ -51,7 +51,7 @@ func dictMethod(name string) builtin {
 	case "copy":
 		return identity // the sandbox changes neither
 	case "fromkeys":
-		return declined("dict.fromkeys")
+		return dictFromKeys
 	}
 	return nil
 }
@@ -61,6 +61,9 @@ func sequenceMethod(of kind, name string) builtin {
 	case name == "index":
 		return func(s *state, v Value, a args) Value {
 			p := a.bind(1, "", "", "")
+			if v.kind == kindRange {
+				a.bind(1, "")
+			}
 			at := s.indexOf(strided(v.items(), p[1], p[2], 1), p[0])
 			if at < 0 {
 				panic(fail("the value is not in the %s", v.typeName()))
@@ -81,4 +84,32 @@ func sequenceMethod(of kind, name string) builtin {
 		return identity
 	}
 	return nil
+}
+
+func dictFromKeys(s *state, _ Value, a args) Value {
+	p, d := a.bind(1, "", ""), NewDict(0)
+	for _, key := range s.visit(p[0]) {
+		s.setItem(d, key, p[1].or(None()))
+	}
+	return d.Value()
+}
+
+// checkRareAttribute declines the attributes of numbers, ranges and Markup, which would otherwise pass for undefined.
+func checkRareAttribute(v Value, name string) {
+	rare := false
+	switch name {
+	case "real", "imag", "conjugate", "as_integer_ratio", "is_integer":
+		rare = v.isNumber()
+	case "numerator", "denominator", "bit_length", "bit_count", "to_bytes", "from_bytes":
+		rare = v.isNumber() && v.kind != kindFloat
+	case "hex", "fromhex":
+		rare = v.kind == kindFloat
+	case "start", "stop", "step":
+		rare = v.kind == kindRange
+	case "escape", "unescape", "striptags":
+		rare = v.isMarkup()
+	}
+	if rare {
+		panic(unsupported("the attribute %s of a %s", name, v.typeName()))
+	}
 }

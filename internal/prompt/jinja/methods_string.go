@@ -56,7 +56,11 @@ func stringMethod(name string) builtin {
 		return padding('c')
 	case "zfill":
 		return methodZeroFill
-	case "encode", "expandtabs", "format_map", "maketrans", "translate", "isidentifier":
+	case "expandtabs":
+		return methodExpandTabs
+	case "format_map":
+		return methodFormatMap
+	case "encode", "maketrans", "translate", "isidentifier":
 		return declined("str." + name)
 	}
 	return letterMethod(name)
@@ -79,7 +83,7 @@ func letterMethod(name string) builtin {
 	case "islower", "isupper":
 		return testNamed(name[2:])
 	case "istitle":
-		return func(s *state, v Value, _ args) Value { return Bool(s.isTitled(v.str)) }
+		return unaryTest(func(s *state, v Value) bool { return s.isTitled(v.str) })
 	case "isspace":
 		return every(IsSpace, false)
 	case "isalpha":
@@ -302,4 +306,23 @@ func methodZeroFill(s *state, v Value, a args) Value {
 	sign := leadingSign(v.str)
 	s.allocate(len(v.str))
 	return v.withText(sign + s.pad(v.str[len(sign):], a.bind(1, "")[0].mustInt()-len(sign), "0", '>'))
+}
+
+func methodExpandTabs(s *state, v Value, a args) Value {
+	size, column, mark := a.bind(0, "tabsize")[0].or(Int(8)).mustInt(), 0, len(s.out)
+	for rest := v.str; rest != ""; {
+		char := firstChar(rest)
+		switch rest = rest[len(char):]; {
+		case char == "\n" || char == "\r":
+			column = 0
+		case char != "\t":
+			column++
+		case size > 0:
+			char, column = s.repeatText(" ", size-column%size), 0
+		default:
+			continue
+		}
+		s.write(char)
+	}
+	return v.withText(s.cut(mark))
 }

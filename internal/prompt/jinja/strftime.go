@@ -17,7 +17,7 @@ func (s *state) strftime(format string, t time.Time) {
 		s.write(text)
 		s.step(16)
 		var flag byte
-		if len(rest) > 1 && strings.IndexByte("-_0", rest[0]) >= 0 {
+		if len(rest) > 1 && strings.IndexByte("-_0^", rest[0]) >= 0 {
 			flag, rest = rest[0], rest[1:]
 		}
 		s.timeField(rest[0], flag, t)
@@ -27,6 +27,9 @@ func (s *state) strftime(format string, t time.Time) {
 
 func (s *state) timeField(verb, flag byte, t time.Time) {
 	if n, width, fill := timeNumber(verb, t); width > 0 {
+		if verb == 'f' && flag != 0 {
+			panic(unsupported("a directive of strftime"))
+		}
 		switch flag {
 		case '-':
 			width = 0
@@ -42,10 +45,14 @@ func (s *state) timeField(verb, flag byte, t time.Time) {
 	if at < 0 {
 		panic(unsupported("a directive of strftime"))
 	}
-	s.write(t.Format([...]string{
+	text := t.Format([...]string{
 		"Mon", "Monday", "Jan", "Jan", "January", "PM", "pm", time.ANSIC, "01/02/06", "01/02/06", time.DateOnly,
 		"15:04", time.TimeOnly, time.TimeOnly, "03:04:05 PM", "\n", "\t", "%", "", "",
-	}[at]))
+	}[at])
+	if flag == '^' && verb != 'P' {
+		text = strings.ToUpper(text)
+	}
+	s.write(text)
 }
 
 // timeNumber returns a numeric field, or a width of zero for any other.
