@@ -43,6 +43,17 @@ func AppendBlocks(dst []Hash, parent Hash, tokens []uint32, blockSize int) []Has
 	return dst
 }
 
+// AppendDigests is the costly half of AppendBlocks, which needs no parent. Link is the other.
+func AppendDigests(dst []Hash, tokens []uint32, blockSize int) []Hash {
+	for ; len(tokens) >= blockSize; tokens = tokens[blockSize:] {
+		dst = append(dst, Hash(xxh3.Hash128(unsafe.Slice((*byte)(unsafe.Pointer(&tokens[0])), 4*blockSize))))
+	}
+	return dst
+}
+
+// Link returns the hash of the block that has this digest and follows h.
+func (h Hash) Link(digest Hash) Hash { return h.link(xxh3.Uint128(digest)) }
+
 // Mix scrambles x, with the finaliser of SplitMix64.
 func Mix(x uint64) uint64 {
 	x += 0x9e3779b97f4a7c15
