@@ -5,6 +5,8 @@ off, and no library's word cache has seen anything. Times are the CPU time of th
 differ from Hugging Face's gets no figure.
 
 The prose is Newton's Opticks, as Go ships it. The code is Go's net/http and Python's asyncio, in equal parts.
+
+A second table gives the time that Inferrail takes on huge messages and unbroken runs.
 """
 
 import argparse
@@ -12,6 +14,7 @@ import asyncio
 import gzip
 import json
 import os
+import re
 import statistics
 import struct
 import subprocess
@@ -20,6 +23,7 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ["qwen3", "llama3_1", "deepseek_v3", "gptoss", "gemma3", "llama2"]
@@ -28,7 +32,7 @@ TEXT_CHARS = 4096  # a long message; Hugging Face's SentencePiece-style models s
 TARGET_RATIO = 5
 ONE_THREAD = {"GOMAXPROCS": "1", "RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
-Result = dict[str, float]
+Result = dict[str, Any]
 
 
 def write_texts(work: Path) -> dict[str, int]:
@@ -47,6 +51,22 @@ def write_texts(work: Path) -> dict[str, int]:
         texts = [text[at : at + TEXT_CHARS] for at in range(0, len(text), TEXT_CHARS)]
         (work / f"{kind}.json").write_text(json.dumps(texts))
     return {kind: len(text.encode()) for kind, text in kinds.items()}
+
+
+def write_awkward_texts(work: Path) -> list[str]:
+    """Writes awkward.json, and returns its texts' names."""
+    prose, mebibyte = "".join(json.loads((work / "prose.json").read_text())), 1 << 20
+    letters = re.sub("[^a-z]", "", prose)
+    runs = {"letters": letters, "spaces": " ", "digits": "7", "emoji": "🙂", "marks": "\u0301\u0323"}
+
+    def fill(unit: str, size: int) -> str:
+        return (unit * (size // len(unit) + 1)).encode()[:size].decode(errors="ignore")
+
+    texts = {f"1 MiB of {name}": fill(unit, mebibyte) for name, unit in runs.items()}
+    texts["4 MiB of prose"] = fill(prose, 4 * mebibyte)
+    texts["four 1 MiB words"] = " ".join([fill(letters, mebibyte)] * 4)
+    (work / "awkward.json").write_text(json.dumps(list(texts.values())))
+    return list(texts)
 
 
 def unpack(source: Path, target: Path) -> None:
@@ -127,7 +147,12 @@ def main() -> None:
         for name in args.models:
             unpack(args.folder / name, work / name)
             ratios += [compare(work / name, kind, size, args.rounds) for kind, size in sizes.items()]
-    print(f"\nThe lowest ratio is {min(ratios):.1f}; the target is {TARGET_RATIO}.")
+        print(f"\nThe lowest ratio is {min(ratios):.1f}; the target is {TARGET_RATIO}.\n")
+        awkward = write_awkward_texts(work)
+        print(f"| CPU ms | {' | '.join(awkward)} |\n| --- |{' ---: |' * len(awkward)}")
+        for name in args.models:
+            if result := measure("inferrail", work / name, work / "awkward.json"):
+                print(f"| {name} | {' | '.join(f'{seconds * 1000:.0f}' for seconds in result['each'])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -44,11 +44,13 @@ func run(dir, textsPath string) error {
 	}
 	runtime.GC() // the loader's garbage is charged to the loader
 	loaded := cpuSeconds()
-	encoded := make([][]uint32, len(texts))
+	encoded, each := make([][]uint32, len(texts)), make([]float64, len(texts))
 	for i, text := range texts {
+		began := cpuSeconds()
 		if encoded[i], err = t.Encode(make([]uint32, 0, len(text)/3), []byte(text)); err != nil {
 			return err
 		}
+		each[i] = cpuSeconds() - began
 	}
 	end := cpuSeconds()
 
@@ -58,7 +60,9 @@ func run(dir, textsPath string) error {
 			return err
 		}
 	}
-	return json.NewEncoder(os.Stdout).Encode(map[string]any{"load": loaded - start, "encode": end - loaded, "crc": sum.Sum32()})
+	return json.NewEncoder(os.Stdout).Encode(map[string]any{
+		"load": loaded - start, "encode": end - loaded, "each": each, "crc": sum.Sum32(),
+	})
 }
 
 // cpuSeconds reads the clock that Python's time.process_time does.
