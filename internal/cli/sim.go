@@ -5,7 +5,9 @@ import (
 	"math"
 	"net"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,17 +29,23 @@ type simOptions struct {
 	chatTemplate string
 	noCaching    bool
 	zeroLatency  bool
+	manner       string
+	adapters     []string
+	faults       []string
 }
 
 func newSimCommand() *cobra.Command {
 	o := simOptions{config: simserver.DefaultConfig()}
 	cmd := &cobra.Command{
 		Use:   "sim",
-		Short: "Run one simulated vLLM engine",
+		Short: "Run one simulated vLLM or SGLang engine",
 		Long: "Run one simulated vLLM engine. It needs no GPU: it schedules, caches and answers as vLLM does, takes the\n" +
-			"time that its latency model gives, and generates filler text. Flags have vLLM's names where vLLM has one.",
+			"time that its latency model gives, and generates filler text. Flags have vLLM's names where vLLM has one.\n\n" +
+			"A fault is on from the start with --fault. PUT /sim/faults/NAME switches it on later, and DELETE off. The faults:\n" +
+			faultList(),
 		Example: "  inferrail sim --port 8001 --enable-prompt-tokens-details\n" +
-			"  inferrail sim --port 8002 --model Qwen/Qwen3-8B --tokenizer Qwen/Qwen3-8B",
+			"  inferrail sim --port 8002 --model Qwen/Qwen3-8B --tokenizer Qwen/Qwen3-8B\n" +
+			"  inferrail sim --port 8003 --manner sglang --fault no-metrics",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
@@ -63,16 +71,60 @@ func newSimCommand() *cobra.Command {
 	flags.Var(timeIn{&latency.DecodeToken, time.Millisecond}, "decode-token-ms", "time of a decode step with one sequence")
 	flags.Var(timeIn{&latency.DecodeSeq, time.Microsecond}, "decode-seq-us", "time that each further sequence adds to a decode step")
 	flags.BoolVar(&o.zeroLatency, "zero-latency", false, "answer as fast as possible, whatever the times above say")
+	flags.StringVar(&o.manner, "manner", simserver.VLLM.String(), "whose routes, errors and metrics to have: vllm or sglang")
+	flags.StringArrayVar(&o.config.APIKeys, "api-key", nil, "a bearer `token` to require where the engine would; may be repeated")
+	flags.StringArrayVar(&o.adapters, "lora-modules", nil, "a LoRA adapter to serve, as `name=path`; may be repeated")
+	flags.BoolVar(&o.config.NoResponseStore, "no-responses-store", false, "keep no answer of /v1/responses, as vLLM does by default")
+	flags.Var(timeIn{&o.config.KeepAliveInterval, time.Second}, "sse-keep-alive-interval", "seconds of silence after which a stream gets a comment; 0 means never")
+	sizes := &o.config.FaultSizes
+	flags.StringArrayVar(&o.faults, "fault", nil, "`names` of faults to start with, repeated or with commas")
+	flags.Var(timeIn{&sizes.HealthDelay, time.Millisecond}, "slow-health-ms", "time that /health takes under slow-health")
+	flags.Var(timeIn{&sizes.MetricsDelay, time.Millisecond}, "slow-metrics-ms", "time that /metrics takes under slow-metrics")
+	flags.IntVar(&sizes.MetricsBytes, "large-metrics-bytes", sizes.MetricsBytes, "size of /metrics under large-metrics")
 	return cmd
 }
 
-func (o *simOptions) run(cmd *cobra.Command) error {
+func faultList() string {
+	const perLine = 5
+	var lines []string
+	for names := range slices.Chunk(simserver.FaultNames(), perLine) {
+		lines = append(lines, "  "+strings.Join(names, ", "))
+	}
+	return strings.Join(lines, ",\n")
+}
+
+// simConfig returns the settings that the flags describe, apart from the tokenizer.
+func (o *simOptions) simConfig() (simserver.Config, error) {
 	config := o.config
 	config.Engine.PrefixCaching = !o.noCaching
 	if o.zeroLatency {
 		config.Engine.Latency = engine.Latency{}
 	}
-	if err := config.Validate(); err != nil {
+	if o.manner == simserver.SGLang.String() {
+		config.Manner = simserver.SGLang
+	} else if o.manner != simserver.VLLM.String() {
+		return config, fmt.Errorf("--manner must be vllm or sglang, not %q", o.manner)
+	}
+	for _, module := range o.adapters {
+		name, path, _ := strings.Cut(module, "=")
+		if name == "" || path == "" {
+			return config, fmt.Errorf("--lora-modules must be name=path, not %q", module)
+		}
+		config.Adapters = append(config.Adapters, simserver.Adapter{Name: name, Path: path})
+	}
+	for _, names := range o.faults {
+		faults, err := simserver.ParseFaults(names)
+		if err != nil {
+			return config, fmt.Errorf("--fault: %w", err)
+		}
+		config.Faults |= faults
+	}
+	return config, config.Validate()
+}
+
+func (o *simOptions) run(cmd *cobra.Command) error {
+	config, err := o.simConfig()
+	if err != nil {
 		return usagef("%w", err)
 	}
 	if err := o.loadTokenizer(&config); err != nil {

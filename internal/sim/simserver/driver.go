@@ -2,7 +2,7 @@ package simserver
 
 import (
 	"context"
-	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,39 +15,61 @@ import (
 // tokens that exist, so a reader that stalls costs it nothing.
 type generation struct {
 	request   engine.Request
+	output    output
 	maxTokens int  // the most that the request allowed
-	stops     bool // it ends of its own accord, on a token that has no text
+	cacheable int  // the prompt's tokens that end up in the cache
+	pooled    bool // it yields a vector, for which its one token stands
 	streamed  bool
 	received  time.Duration // before tokenizing, where vLLM starts its clocks
-	lastToken time.Duration // the driver's own
+	requestID string
+	path      string
+	model     model
+
+	// The driver's own.
+	lastToken time.Duration
+	followers []chan struct{} // signalled along with changed
 
 	generated atomic.Int64
+	withdrawn atomic.Bool
 	cached    int           // may be read once generated is positive
 	changed   chan struct{} // holds a signal when generated has grown; unless streamed, only when it is complete
 }
 
-// await returns the number of tokens generated once there is news, or false if ctx ends first.
-func (g *generation) await(ctx context.Context) (int, bool) {
-	select {
-	case <-g.changed:
-		return int(g.generated.Load()), true
-	case <-ctx.Done():
-		return 0, false
+func (g *generation) finished() bool { return int(g.generated.Load()) == g.request.OutputTokens }
+
+// outputTokens counts the tokens so far. The caller holds the driver's lock.
+func (g *generation) outputTokens() int {
+	if g.pooled {
+		return 0
+	}
+	return g.request.Generated()
+}
+
+func (g *generation) announce() {
+	signal(g.changed)
+	for _, follower := range g.followers {
+		signal(follower)
 	}
 }
+
+// stalled are the faults under which the engine takes no step.
+const stalled = NoTokens | KeepAliveOnly | Dead
 
 // driver gives the engine core a lock and a real clock.
 type driver struct {
 	epoch     time.Time // zero on the engine's timeline
 	maxQueued int
+	faults    *switchboard
 	arrived   chan struct{} // holds a signal when an idle engine has work
 
-	mu       sync.Mutex // guards engine and observed
+	mu       sync.Mutex // guards the rest
 	engine   *engine.Engine
 	observed observations
+	history  history
+	active   map[*generation]struct{} // those in the engine
 }
 
-func newDriver(config engine.Config, maxQueued int) (*driver, error) {
+func newDriver(config engine.Config, maxQueued int, faults *switchboard) (*driver, error) {
 	core, err := engine.New(config)
 	if err != nil {
 		return nil, err
@@ -56,6 +78,8 @@ func newDriver(config engine.Config, maxQueued int) (*driver, error) {
 		epoch:     time.Now(),
 		maxQueued: maxQueued,
 		arrived:   make(chan struct{}, 1),
+		faults:    faults,
+		active:    map[*generation]struct{}{},
 		engine:    core,
 		observed:  newObservations(config.MaxModelLen),
 	}, nil
@@ -70,7 +94,12 @@ func (d *driver) run(ctx context.Context) {
 	defer timer.Stop()
 	var start time.Duration
 	for ctx.Err() == nil {
-		end, ok := d.beginStep(start)
+		end, ok, faults := d.beginStep(start)
+		if faults.on.has(stalled) {
+			d.faults.waitOut(ctx, stalled)
+			start = d.now() // or the engine would race to make up the time
+			continue
+		}
 		if !ok {
 			select {
 			case <-d.arrived:
@@ -95,10 +124,14 @@ func (d *driver) run(ctx context.Context) {
 	}
 }
 
-func (d *driver) beginStep(start time.Duration) (end time.Duration, ok bool) {
+// beginStep reads the faults under the lock, so that it starts no request that was sent after a stall began.
+func (d *driver) beginStep(start time.Duration) (end time.Duration, ok bool, faults *faultState) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.engine.BeginStep(start)
+	if faults = d.faults.Load(); !faults.on.has(stalled) {
+		end, ok = d.engine.BeginStep(start)
+	}
+	return end, ok, faults
 }
 
 func (d *driver) endStep() {
@@ -111,9 +144,12 @@ func (d *driver) endStep() {
 		if r.Generated() == 1 {
 			g.cached = r.Progress().CachedTokens
 		}
+		if r.Finished() {
+			d.retire(g)
+		}
 		if g.streamed || r.Finished() {
 			g.generated.Store(int64(r.Generated()))
-			signal(g.changed)
+			g.announce()
 		}
 	}
 }
@@ -124,24 +160,82 @@ func (d *driver) submit(g *generation) *openai.Error {
 	defer d.mu.Unlock()
 	if d.engine.Stats().Waiting >= d.maxQueued {
 		d.observed.rejected++
-		return plainError(http.StatusServiceUnavailable, "The engine's queue is full. Try again later, or on another engine.")
+		return queueFull()
 	}
 	// Reading the clock under the lock keeps arrivals in order.
 	if err := d.engine.Add(&g.request, d.now()); err != nil {
 		return badRequest("", "The engine refused the request: %v.", err)
 	}
+	d.observed.begun++
+	d.active[g] = struct{}{}
 	signal(d.arrived)
 	return nil
 }
 
-// withdraw aborts g unless it has finished.
-func (d *driver) withdraw(g *generation) {
-	if int(g.generated.Load()) == g.request.OutputTokens {
-		return
+// withdraw aborts g, and reports whether it was still in the engine.
+func (d *driver) withdraw(g *generation) bool {
+	if g.finished() {
+		return false
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	_, active := d.active[g]
+	if active {
+		d.abort(g)
+	}
+	return active
+}
+
+// withdrawAll aborts what no handler is waiting for too: the responses that run in the background.
+func (d *driver) withdrawAll() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for g := range d.active {
+		d.abort(g)
+	}
+}
+
+func (d *driver) abort(g *generation) {
 	d.engine.Abort(&g.request)
+	d.retire(g)
+	g.withdrawn.Store(true)
+	g.announce()
+}
+
+func (d *driver) retire(g *generation) {
+	delete(d.active, g)
+	d.history.add(g)
+}
+
+// follow gives one more reader the signals of g.changed, until it calls stop.
+func (d *driver) follow(g *generation) (news <-chan struct{}, stop func()) {
+	follower := make(chan struct{}, 1)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	g.followers = append(g.followers, follower)
+	return follower, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		g.followers = slices.DeleteFunc(g.followers, func(c chan struct{}) bool { return c == follower })
+	}
+}
+
+// adaptersInUse names the adapters of the requests that have started, and of those that have not.
+func (d *driver) adaptersInUse() (running, waiting []string) {
+	d.mu.Lock()
+	for g := range d.active {
+		switch {
+		case !g.model.isAdapter():
+		case g.request.Progress().Scheduled > 0:
+			running = append(running, g.model.Name)
+		default:
+			waiting = append(waiting, g.model.Name)
+		}
+	}
+	d.mu.Unlock()
+	slices.Sort(running)
+	slices.Sort(waiting)
+	return slices.Compact(running), slices.Compact(waiting)
 }
 
 func (d *driver) resetPrefixCache() bool {

@@ -10,7 +10,7 @@ import (
 
 func TestFreeStepsAdmitNewcomers(t *testing.T) {
 	const longest = 1 << 24
-	d, err := newDriver(engine.Config{BlockSize: longest, NumBlocks: 3, MaxNumSeqs: 2, MaxNumBatchedTokens: 2, MaxModelLen: longest}, 1)
+	d, err := newDriver(engine.Config{BlockSize: longest, NumBlocks: 3, MaxNumSeqs: 2, MaxNumBatchedTokens: 2, MaxModelLen: longest}, 1, newSwitchboard())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,7 +25,7 @@ func TestFreeStepsAdmitNewcomers(t *testing.T) {
 		if err := d.submit(g); err != nil {
 			t.Fatal(err)
 		}
-		g.await(ctx)
+		<-g.changed
 	}
 	if stats := d.stats(); stats.Running != 1 || stats.Finished != 1 {
 		t.Errorf("the short request waited for the long one: %+v", stats)

@@ -7,9 +7,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -225,4 +227,43 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+func matched(text, pattern string) bool { return regexp.MustCompile(pattern).MatchString(text) }
+
+func matches(t testing.TB, text, pattern string) {
+	t.Helper()
+	if !matched(text, pattern) {
+		t.Errorf("got %.2000q, want a match for %s", text, pattern)
+	}
+}
+
+// exchange is a method and path, a body, and a pattern for what attempt says of them.
+type exchange struct{ request, body, want string }
+
+func (s *sim) script(exchanges ...exchange) {
+	s.t.Helper()
+	for _, e := range exchanges {
+		method, path, _ := strings.Cut(e.request, " ")
+		matches(s.t, s.attempt(method, path, e.body), e.want)
+	}
+}
+
+// attempt describes what a client gets within a minute: the status, the body and how it ended.
+func (s *sim) attempt(method, path, body string) string {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	resp, err := s.send(ctx, method, path, body)
+	if err != nil {
+		return "no head"
+	}
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	ending := "end"
+	if ctx.Err() != nil {
+		ending = "hang"
+	} else if err != nil {
+		ending = "broken"
+	}
+	return fmt.Sprintf("%d %s <%s>", resp.StatusCode, text, ending)
 }

@@ -4,31 +4,76 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/inferrail/inferrail/internal/sim/engine"
 )
 
-func (s *Server) metrics(w http.ResponseWriter, _ *http.Request) {
-	stats, observed := s.driver.snapshot()
-	model := label("model_name", s.config.ServedModelNames[0])
-	p := &page{
-		text:    make([]byte, 0, 48<<10),
-		common:  []string{label("engine", "0"), model},
-		created: float64(s.driver.epoch.UnixMicro()) / 1e6,
+func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
+	s.traffic.scrapes.Add(1)
+	faults := s.Faults()
+	if faults.has(NoMetrics) {
+		notFound(w)
+		return
 	}
+	stats, observed := s.driver.snapshot()
+	p := &page{text: make([]byte, 0, 48<<10)}
+	if s.config.Manner == SGLang {
+		s.writeSGLangMetrics(p, stats, &observed)
+	} else {
+		s.writeVLLMMetrics(p, stats, &observed)
+	}
+	if faults.has(OldMetricNames) {
+		p.text = withOldNames(p.text)
+	}
+	if faults.has(LargeMetrics) {
+		p.text = padded(p.text, s.config.FaultSizes.MetricsBytes)
+	}
+	if faults.has(SlowMetrics) && !sleep(r.Context(), s.config.FaultSizes.MetricsDelay) {
+		panic(http.ErrAbortHandler)
+	}
+	w.Header().Set("Content-Type", "text/plain; version=1.0.0; charset=utf-8")
+	w.Header().Set("Content-Length", strconv.Itoa(len(p.text)))
+	_, _ = w.Write(p.text) // a scraper that has left needs no page
+}
+
+func withOldNames(text []byte) []byte {
+	return []byte(strings.NewReplacer(
+		"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc",
+		"vllm:prefix_cache_", "vllm:gpu_prefix_cache_",
+		"vllm:inter_token_latency_seconds", "vllm:time_per_output_token_seconds",
+	).Replace(string(text)))
+}
+
+// padded puts its filler first, so that a scraper has to read through it.
+func padded(text []byte, size int) []byte {
+	b := append(make([]byte, 0, size+256), "# TYPE sim_filler gauge\n"...)
+	for i := 0; len(b)+len(text) < size; i++ {
+		b = append(appendCount(b, `sim_filler{handler="/v1/chat/completions",method="POST",series="`, i), "\"} 1.0\n"...)
+	}
+	return append(b, text...)
+}
+
+func (s *Server) writeVLLMMetrics(p *page, stats engine.Stats, observed *observations) {
+	model := label("model_name", s.config.ServedModelNames[0])
+	p.common, p.created = []string{label("engine", "0"), model}, unixSeconds(s.driver.epoch)
 	writeGauges(p, stats, s.config.Engine)
-	writeCounters(p, stats, &observed)
-	writeHistograms(p, &observed)
+	writeCounters(p, stats, observed)
+	writeHistograms(p, observed)
 	p.common = []string{model}
 	p.counter("vllm:admission_rejections", "Requests turned away by a limit on the queue.",
 		labelled("reason", "max_num_queued_reqs", observed.rejected), labelled("reason", "max_num_queued_tokens", 0))
 	p.common = nil
 	writeCacheConfig(p, s.config.Engine)
-
-	w.Header().Set("Content-Type", "text/plain; version=1.0.0; charset=utf-8")
-	w.Header().Set("Content-Length", strconv.Itoa(len(p.text)))
-	_, _ = w.Write(p.text) // a scraper that has left needs no page
+	if loaded := len(s.adapters.list()); loaded > 0 {
+		running, waiting := s.driver.adaptersInUse()
+		p.common = []string{label("max_lora", strconv.Itoa(loaded)), label("running_lora_adapters", strings.Join(running, ","))}
+		p.gauge("vllm:lora_requests_info", "The adapters in use, as labels, and when that was so.",
+			labelled("waiting_lora_adapters", strings.Join(waiting, ","), unixSeconds(time.Now())))
+	}
 }
+
+func unixSeconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
 
 func writeGauges(p *page, stats engine.Stats, config engine.Config) {
 	p.gauge("vllm:num_requests_running", "Requests in the running batch.", plain(stats.Running))

@@ -9,7 +9,9 @@ import (
 // observations are what vLLM's front end counts as outputs come back. Copying the value takes a snapshot.
 type observations struct {
 	promptTokens, cachedTokens, generatedTokens int64
-	stopped, reachedLimit, rejected             int64
+	begun, stopped, reachedLimit, rejected      int64
+	latestHitRate                               float64
+	whole, streamed                             totals
 
 	stepTokens, firstToken, interToken histogram
 
@@ -17,6 +19,9 @@ type observations struct {
 	prompt, output, computed, maxTokens, choices, preemptions histogram
 	perOutputToken, total, queue, inference, prefill, decode  histogram
 }
+
+// totals cover finished requests.
+type totals struct{ requests, prompt, cached, output int64 }
 
 // newObservations sets vLLM's buckets.
 func newObservations(maxModelLen int) observations {
@@ -46,12 +51,16 @@ func (o *observations) step(yielded []*engine.Request) {
 	if len(yielded) == 0 {
 		return
 	}
-	tokens := len(yielded)
-	o.generatedTokens += int64(tokens)
+	tokens := 0
 	for _, r := range yielded {
 		g, _ := r.Owner.(*generation)
 		p := r.Progress()
+		if !g.pooled {
+			tokens++
+			o.generatedTokens++
+		}
 		if p.Generated == 1 {
+			o.latestHitRate = float64(p.CachedTokens) / float64(r.PromptTokens)
 			o.promptTokens += int64(r.PromptTokens)
 			o.cachedTokens += int64(p.CachedTokens)
 			tokens += r.PromptTokens - p.CachedTokens
@@ -68,13 +77,21 @@ func (o *observations) step(yielded []*engine.Request) {
 }
 
 func (o *observations) finish(g *generation, p engine.Progress) {
-	if g.stops {
+	t := &o.whole
+	if g.streamed {
+		t = &o.streamed
+	}
+	t.requests++
+	t.prompt += int64(g.request.PromptTokens)
+	t.cached += int64(p.CachedTokens)
+	t.output += int64(g.outputTokens())
+	if g.output.stops || g.pooled {
 		o.stopped++
 	} else {
 		o.reachedLimit++
 	}
 	o.prompt.observe(float64(g.request.PromptTokens))
-	o.output.observe(float64(p.Generated))
+	o.output.observe(float64(g.outputTokens()))
 	o.computed.observe(float64(g.request.PromptTokens - p.CachedTokens))
 	o.maxTokens.observe(float64(g.maxTokens))
 	o.choices.observe(1)

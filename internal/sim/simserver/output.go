@@ -69,6 +69,14 @@ func (o output) word(i int) word {
 	return o.vocabulary[random.Uint64()%uint64(len(o.vocabulary))]
 }
 
+// appendText appends the whole reply as it stands inside a JSON string.
+func (o output) appendText(b []byte) []byte {
+	for i := range o.tokens {
+		b = append(b, o.word(i).escaped...)
+	}
+	return b
+}
+
 func (o output) finishReason() string {
 	if o.stops {
 		return "stop"

@@ -13,7 +13,7 @@ import (
 type page struct {
 	text    []byte
 	common  []string // labels of every series
-	created float64  // seconds since 1970
+	created float64  // seconds since 1970; zero leaves those gauges out, as the client does when several processes share a page
 }
 
 type series struct {
@@ -49,7 +49,9 @@ func (p *page) counter(name, help string, all ...series) {
 		p.sample(name+"_total", s.labels, s.value)
 		all[i].value = p.created
 	}
-	p.gauge(name+"_created", help, all...)
+	if p.created > 0 {
+		p.gauge(name+"_created", help, all...)
+	}
 }
 
 func (p *page) histogram(name, help string, h *histogram) {
@@ -65,7 +67,9 @@ func (p *page) histogram(name, help string, h *histogram) {
 	}
 	p.sample(name+"_count", "", float64(count))
 	p.sample(name+"_sum", "", h.sum)
-	p.gauge(name+"_created", help, plain(p.created))
+	if p.created > 0 {
+		p.gauge(name+"_created", help, plain(p.created))
+	}
 }
 
 func (p *page) header(name, help, kind string) {

@@ -1,8 +1,10 @@
 package simserver
 
 import (
+	"cmp"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -23,7 +25,7 @@ type params struct {
 	ignoreEOS       bool
 	seed            uint64
 	salt            string
-	requestID       string
+	stream          bool
 	includeUsage    bool
 	continuousUsage bool
 }
@@ -31,20 +33,22 @@ type params struct {
 // readParams validates a request as vLLM does, and refuses one whose answer the simulator could not give in full.
 func readParams(req *openai.Request, maxModelLen int) (params, *openai.Error) {
 	f := &fields{body: req.Root}
-	f.flag("stream")
+	f.text("request_id")
 	p := params{
 		ignoreEOS: f.flag("ignore_eos"),
-		seed:      math.Float64bits(f.number("seed", 0)),
+		seed:      f.seed(),
 		salt:      f.salt(),
-		requestID: f.text("request_id"),
+		stream:    f.flag("stream"),
 	}
-	p.includeUsage, p.continuousUsage = f.streamOptions(req.Stream)
+	p.includeUsage, p.continuousUsage = f.streamOptions(p.stream)
 	p.minTokens, p.maxTokens = f.lengths(req.Kind, maxModelLen)
 	f.checkPrompt(req.Kind)
 	f.checkSampling()
 	f.checkSimulated(req.Kind)
 	return p, f.err
 }
+
+func (f *fields) seed() uint64 { return math.Float64bits(f.number("seed", 0)) }
 
 func (f *fields) salt() string {
 	salt := f.text("cache_salt")
@@ -74,14 +78,20 @@ func (f *fields) lengths(kind openai.Kind, maxModelLen int) (minTokens, maxToken
 	} else if f.isSet("max_completion_tokens") {
 		name = "max_completion_tokens"
 	}
-	minTokens, maxTokens = f.integer("min_tokens", 0), f.integer(name, unset)
-	if f.isSet(name) && (maxTokens < 1 || maxTokens > maxModelLen) {
-		f.fail(badRequest(name, "`%s` must be from 1 to the model's context length, %d.", name, maxModelLen))
-	}
+	minTokens, maxTokens = f.integer("min_tokens", 0), f.limit(name, unset, maxModelLen)
 	if minTokens < 0 {
 		f.fail(badRequest("min_tokens", "`min_tokens` must not be negative."))
 	}
 	return minTokens, maxTokens
+}
+
+// limit reads a limit on the output's tokens.
+func (f *fields) limit(name string, unset, maxModelLen int) int {
+	limit := f.integer(name, unset)
+	if f.isSet(name) && (limit < 1 || limit > maxModelLen) {
+		f.fail(badRequest(name, "`%s` must be from 1 to the model's context length, %d.", name, maxModelLen))
+	}
+	return limit
 }
 
 // checkPrompt covers what vLLM's schema does. The encoder finds the rest.
@@ -153,6 +163,21 @@ func (f *fields) fail(err *openai.Error) {
 func (f *fields) isSet(name string) bool {
 	kind := f.body.Get(name).Kind()
 	return kind != jsonview.Missing && kind != jsonview.Null
+}
+
+func (f *fields) require(name string) {
+	if !f.isSet(name) {
+		f.fail(wrongType(name, "given"))
+	}
+}
+
+// oneOf reads a string of which only some values are simulated. The first is its default.
+func (f *fields) oneOf(name string, values ...string) string {
+	value := cmp.Or(f.text(name), values[0])
+	if !slices.Contains(values, value) {
+		f.fail(notSimulated(name))
+	}
+	return value
 }
 
 // scalar returns a member as it was written, less a string's quotes.
@@ -230,6 +255,9 @@ func notSimulated(param string) *openai.Error {
 func wrongType(param, want string) *openai.Error {
 	return plainError(http.StatusBadRequest, "`"+param+"` must be "+want+".").About("body." + param)
 }
+
+// schemaError is the type of the errors that wrongType and scan make.
+const schemaError = "Bad Request"
 
 // plainError has its status's own phrase for a type, as vLLM's errors of schema and overload do.
 func plainError(status int, message string) *openai.Error {

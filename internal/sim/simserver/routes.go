@@ -1,85 +1,108 @@
 package simserver
 
 import (
-	"fmt"
-	"math/rand/v2"
+	"crypto/subtle"
+	"maps"
 	"net/http"
-	"strconv"
-	"time"
+	"slices"
+	"strings"
 
-	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
-// vllmVersion is the release whose wire format the simulator follows.
-const vllmVersion = "0.32.0"
+// routes holds handlers by path and method. A * in a path stands for its third segment, the only one that ever varies.
+type routes map[string]map[string]http.HandlerFunc
 
-type route struct {
-	method  string
-	handler http.HandlerFunc
+func (rs routes) add(method, path string, handler http.HandlerFunc) {
+	if rs[path] == nil {
+		rs[path] = map[string]http.HandlerFunc{}
+	}
+	rs[path][method] = handler
 }
 
-func (s *Server) newRoutes() map[string]route {
-	generate := func(kind openai.Kind) route {
-		return route{http.MethodPost, func(w http.ResponseWriter, r *http.Request) { s.generate(w, r, kind) }}
+func (rs routes) find(path string) map[string]http.HandlerFunc {
+	if methods, ok := rs[path]; ok {
+		return methods
 	}
-	return map[string]route{
-		openai.Chat.Path():       generate(openai.Chat),
-		openai.Completion.Path(): generate(openai.Completion),
-		"/v1/models":             {http.MethodGet, s.models},
-		"/health":                {http.MethodGet, func(http.ResponseWriter, *http.Request) {}},
-		"/version":               {http.MethodGet, version},
-		"/metrics":               {http.MethodGet, s.metrics},
-		"/reset_prefix_cache":    {http.MethodPost, s.resetPrefixCache},
+	segments := strings.SplitN(path, "/", 5)
+	if len(segments) < 4 || segments[3] == "" {
+		return nil
 	}
+	segments[3] = "*"
+	return rs[strings.Join(segments, "/")]
 }
 
-// route refuses in the shape of vLLM's web framework, which is not that of its other errors.
+func (s *Server) newRoutes() routes {
+	preparers := map[openai.Kind]preparer{
+		openai.Chat: s.prepareText, openai.Completion: s.prepareText,
+		openai.Responses: s.prepareResponse, openai.Messages: s.prepareMessage, openai.CountTokens: s.countTokens,
+		openai.Embeddings: s.prepareEmbeddings, openai.Classify: s.prepareClassify,
+		openai.Rerank: s.prepareRerank, openai.Score: s.prepareScore, openai.Audio: s.prepareAudio,
+		openai.Tokenize: s.tokenize, openai.Detokenize: s.detokenize,
+	}
+	rs := routes{}
+	for path, kind := range openai.Routes() {
+		if prepare := preparers[kind]; prepare != nil && !s.config.Manner.lacks(path) {
+			rs.add(http.MethodPost, path, s.inference(path, kind, prepare))
+		}
+	}
+	rs.add(http.MethodGet, openai.Responses.Path()+"/*", s.retrieveResponse)
+	rs.add(http.MethodPost, openai.Responses.Path()+"/*/cancel", s.cancelResponse)
+	rs.add(http.MethodGet, "/v1/models", s.listModels)
+	rs.add(http.MethodGet, "/health", s.health)
+	rs.add(http.MethodGet, "/metrics", s.metrics)
+	s.addControlRoutes(rs)
+	if s.config.Manner == SGLang {
+		s.addSGLangRoutes(rs)
+	} else {
+		s.addVLLMRoutes(rs)
+	}
+	return rs
+}
+
+// route refuses in the shape of the engines' web framework, which is not that of their other errors.
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
-	route, ok := s.routes[r.URL.Path]
-	switch {
-	case !ok:
-		openai.WriteJSON(w, http.StatusNotFound, []byte(`{"detail":"Not Found"}`))
-	case r.Method != route.method:
-		w.Header().Set("Allow", route.method)
+	countRequest(r.Context())
+	methods := s.routes.find(r.URL.Path)
+	switch handler := methods[r.Method]; {
+	case !s.authorized(r):
+		s.traffic.unauthorized.Add(1)
+		openai.WriteJSON(w, http.StatusUnauthorized, []byte(`{"error":"Unauthorized"}`))
+	case methods == nil:
+		notFound(w)
+	case handler == nil:
+		w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
 		openai.WriteJSON(w, http.StatusMethodNotAllowed, []byte(`{"detail":"Method Not Allowed"}`))
 	default:
-		route.handler(w, r)
+		handler(w, r)
 	}
 }
 
-func version(w http.ResponseWriter, _ *http.Request) {
-	openai.WriteJSON(w, http.StatusOK, []byte(`{"version":"`+vllmVersion+`"}`))
+func notFound(w http.ResponseWriter) {
+	openai.WriteJSON(w, http.StatusNotFound, []byte(`{"detail":"Not Found"}`))
 }
 
-func (s *Server) models(w http.ResponseWriter, _ *http.Request) {
-	now := time.Now().Unix()
-	body := []byte(`{"object":"list","data":[`)
-	for i, name := range s.config.ServedModelNames {
-		if i > 0 {
-			body = append(body, ',')
-		}
-		body = fmt.Appendf(body, `{"id":%s,"object":"model","created":%d,"owned_by":"vllm","root":%s,"parent":null,`+
-			`"max_model_len":%d,"permission":[{"id":"modelperm-%s","object":"model_permission","created":%[2]d,`+
-			`"allow_create_engine":false,"allow_sampling":true,"allow_logprobs":true,"allow_search_indices":false,`+
-			`"allow_view":true,"allow_fine_tuning":false,"organization":"*","group":null,"is_blocking":false}]}`,
-			openai.AppendString(nil, name), now, openai.AppendString(nil, s.config.Root), s.config.Engine.MaxModelLen, randomID())
+func (s *Server) authorized(r *http.Request) bool {
+	if len(s.config.APIKeys) == 0 || r.Method == http.MethodOptions || !s.config.Manner.guards(r.URL.Path) {
+		return true
 	}
-	openai.WriteJSON(w, http.StatusOK, append(body, "]}"...))
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.EqualFold(scheme, "Bearer") && slices.ContainsFunc(s.config.APIKeys, func(key string) bool {
+		return subtle.ConstantTimeCompare([]byte(key), []byte(given)) == 1
+	})
 }
 
-// resetPrefixCache answers 200 even when it fails, as vLLM does.
-func (s *Server) resetPrefixCache(w http.ResponseWriter, r *http.Request) {
-	if preempt, _ := parseFlag(r.URL.Query().Get("reset_running_requests")); preempt {
-		notSimulated("reset_running_requests").Write(w)
-		return
+// health stays 200 on an engine that makes no tokens, as vLLM's does.
+func (s *Server) health(w http.ResponseWriter, r *http.Request) {
+	s.traffic.healthProbes.Add(1)
+	delay := s.config.Manner.healthDelay()
+	if s.Faults().has(SlowHealth) {
+		delay = max(delay, s.config.FaultSizes.HealthDelay)
 	}
-	openai.WriteJSON(w, http.StatusOK, []byte(`{"success":`+strconv.FormatBool(s.driver.resetPrefixCache())+`}`))
-}
-
-func randomID() string { return fmt.Sprintf("%016x", rand.Uint64()) }
-
-// fingerprint is equal for servers with equal settings.
-func fingerprint(config Config) string {
-	return fmt.Sprintf("vllm-%s-%08x", vllmVersion, uint32(kv.Root(config.Model, fmt.Sprint(config.Engine)).Lo))
+	if delay > 0 && !sleep(r.Context(), delay) || !s.faults.waitOut(r.Context(), HangingHealth) {
+		panic(http.ErrAbortHandler)
+	}
+	if s.Faults().has(FailingHealth | Dead) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}
 }

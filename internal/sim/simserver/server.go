@@ -1,5 +1,5 @@
-// Package simserver puts the simulated engine behind real sockets, with vLLM's routes, wire format and metrics.
-// It may import the engine core, prompt, wire and kv.
+// Package simserver puts the simulated engine behind real sockets, with the routes, wire format and metrics of vLLM
+// or SGLang, and with faults that a test can switch on. It may import the engine core, prompt, wire and kv.
 package simserver
 
 import (
@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 )
@@ -25,11 +26,13 @@ const (
 	// DefaultMaxQueued is far above any useful load. vLLM's queue has no bound unless it is given one.
 	DefaultMaxQueued = 1 << 16
 
-	idleTimeout   = 5 * time.Second // vLLM's, which a client's pool must undercut
+	// DefaultIdleTimeout is both engines', which a client's pool must undercut.
+	DefaultIdleTimeout = 5 * time.Second
+
 	headerTimeout = time.Minute
 )
 
-// Config describes one simulated vLLM server.
+// Config describes one simulated server.
 type Config struct {
 	Model string
 	// ServedModelNames are the names that clients may ask for; answers and metrics carry the first. Empty means Model.
@@ -44,6 +47,20 @@ type Config struct {
 	MaxQueued int
 	// MaxBodyBytes is the size above which a request gets a 413. Zero means the default.
 	MaxBodyBytes int64
+
+	Manner Manner
+	// APIKeys are the bearer tokens that open the routes which the manner guards. With none, all are open.
+	APIKeys  []string
+	Adapters []Adapter
+	// NoResponseStore forgets every answer of the Responses API, as vLLM does unless it is told otherwise.
+	NoResponseStore bool
+	// KeepAliveInterval is how long a stream may be silent before it gets a comment. Zero means for ever.
+	KeepAliveInterval time.Duration
+	// IdleTimeout is how long a connection stays open between requests. Zero means the default.
+	IdleTimeout time.Duration
+
+	Faults     Fault // those that are on from the start
+	FaultSizes FaultSizes
 }
 
 // DefaultConfig approximates an 8B model on one 24 GB GPU.
@@ -53,6 +70,7 @@ func DefaultConfig() Config {
 		Engine:       engine.DefaultConfig(),
 		MaxQueued:    DefaultMaxQueued,
 		MaxBodyBytes: DefaultMaxBodyBytes,
+		FaultSizes:   FaultSizes{}.withDefaults(),
 	}
 }
 
@@ -65,6 +83,12 @@ func (c Config) Validate() error {
 		return fmt.Errorf("--max-num-queued-reqs must be positive, not %d", c.MaxQueued)
 	case c.MaxBodyBytes < 0:
 		return fmt.Errorf("the limit on a body's size must be positive, not %d", c.MaxBodyBytes)
+	case slices.Contains(c.APIKeys, ""):
+		return errors.New("--api-key must not be empty")
+	case min(c.KeepAliveInterval, c.IdleTimeout, c.FaultSizes.HealthDelay, c.FaultSizes.MetricsDelay, c.FaultSizes.CommentInterval) < 0:
+		return errors.New("--sse-keep-alive-interval, --slow-health-ms, --slow-metrics-ms and the other waits must not be negative")
+	case c.FaultSizes.MetricsBytes < 0 || c.FaultSizes.MetricsBytes > maxMetricsBytes:
+		return fmt.Errorf("--large-metrics-bytes must be from 1 to %d, not %d", maxMetricsBytes, c.FaultSizes.MetricsBytes)
 	}
 	return c.Engine.Validate()
 }
@@ -72,15 +96,22 @@ func (c Config) Validate() error {
 // Stats are the engine's gauges and counters.
 type Stats = engine.Stats
 
-// Server is one simulated vLLM server. It is safe for concurrent use.
+// Server is one simulated server. It is safe for concurrent use.
 type Server struct {
 	config      Config
 	driver      *driver
 	vocabulary  vocabulary
-	routes      map[string]route
+	routes      routes
 	fingerprint string
 	scratch     sync.Pool // of *scratch
 	serving     atomic.Bool
+
+	faults     *switchboard
+	cacheEpoch atomic.Uint64 // part of every block's hash, so that raising it hides all that is cached
+	traffic    traffic
+	adapters   adapters
+	responses  shelf[string, *response]
+	tokenized  shelf[kv.Hash, string] // texts, by their tokens
 }
 
 // New checks config and returns a server with an empty cache. It starts nothing.
@@ -95,7 +126,10 @@ func New(config Config) (*Server, error) {
 	config.Root = cmp.Or(config.Root, config.Model)
 	config.MaxQueued = cmp.Or(config.MaxQueued, DefaultMaxQueued)
 	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, DefaultMaxBodyBytes)
-	driver, err := newDriver(config.Engine, config.MaxQueued)
+	config.IdleTimeout = cmp.Or(config.IdleTimeout, DefaultIdleTimeout)
+	config.APIKeys, config.FaultSizes = slices.Clone(config.APIKeys), config.FaultSizes.withDefaults()
+	faults := newSwitchboard()
+	driver, err := newDriver(config.Engine, config.MaxQueued, faults)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +142,13 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, driver: driver, vocabulary: vocabulary, fingerprint: fingerprint(config)}
+	s := &Server{config: config, driver: driver, vocabulary: vocabulary, fingerprint: fingerprint(config), faults: faults}
+	for _, adapter := range config.Adapters {
+		if err := s.LoadAdapter(adapter); err != nil {
+			return nil, fmt.Errorf("--lora-modules: %w", err)
+		}
+	}
+	s.Enable(config.Faults)
 	s.scratch.New = func() any { return new(scratch) }
 	s.routes = s.newRoutes()
 	return s, nil
@@ -141,13 +181,15 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 			switch state {
 			case http.StateNew:
 				work.Add(1)
+				s.traffic.connections.Add(1)
 			case http.StateClosed:
 				work.Done()
 			}
 		},
 		BaseContext:       func(net.Listener) context.Context { return alive },
+		ConnContext:       withConnection,
 		Protocols:         new(http.Protocols),
-		IdleTimeout:       idleTimeout,
+		IdleTimeout:       s.config.IdleTimeout,
 		ReadHeaderTimeout: headerTimeout,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
@@ -161,6 +203,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	srv.Close()
 	kill()
 	work.closeAndWait()
+	s.driver.withdrawAll()
 	if ctx.Err() != nil {
 		return nil
 	}
