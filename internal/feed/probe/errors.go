@@ -109,7 +109,7 @@ func statusError(status int, path string, body []byte, sentKey bool) error {
 	case status == http.StatusBadRequest && bytes.Contains(body, []byte("HTTPS")): // As nginx and Go word it.
 		fix = "the port speaks TLS, so write the URL with https://"
 	case status == http.StatusServiceUnavailable:
-		fix = "the engine is starting, stopping or has failed; wait, or see its log"
+		fix = "the engine is starting, stopping, overloaded or broken; wait, or see its log"
 	}
 	return &StatusError{Status: status, Path: path, fix: fix}
 }
