@@ -17,6 +17,8 @@ type Config struct {
 	MaxModelLen         int // tokens in a prompt and its output together
 	PrefixCaching       bool
 	Latency             Latency
+	Offload             Offload
+	Events              bool // collect the changes to the cache, for Engine.Events
 }
 
 // DefaultConfig approximates an 8B model on one 24 GB GPU.
@@ -29,6 +31,7 @@ func DefaultConfig() Config {
 		MaxModelLen:         32768,
 		PrefixCaching:       true,
 		Latency:             DefaultLatency(),
+		Offload:             Offload{CPULoadToken: DefaultCPULoadToken, DiskLoadToken: DefaultDiskLoadToken},
 	}
 }
 
@@ -49,6 +52,9 @@ func (c Config) Validate() error {
 		}
 	}
 	if err := c.Latency.validate(); err != nil {
+		return err
+	}
+	if err := c.Offload.validate(c.PrefixCaching); err != nil {
 		return err
 	}
 	if c.MaxNumBatchedTokens < c.MaxNumSeqs {

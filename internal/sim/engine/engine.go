@@ -1,4 +1,5 @@
-// Package engine simulates one vLLM V1 engine: its step scheduler, its pool of KV blocks and the time a step takes.
+// Package engine simulates one vLLM V1 engine: its step scheduler, its pool of KV blocks, the tiers below that pool,
+// the events that announce their changes, and the time a step takes.
 //
 // It is a core. It does no I/O, reads no clock and starts no goroutine, and of this module it imports only kv. A
 // driver adds requests as they arrive, and alternates BeginStep with EndStep while there is work:
@@ -25,6 +26,11 @@ type Engine struct {
 	stats   Stats
 	added   uint64
 
+	cpu, disk             pool          // empty for a tier that is absent
+	loading               []*Request    // out of the queue and holding blocks, in the order in which their loads began
+	cpuIdleAt, diskIdleAt time.Duration // when the loads begun so far end
+	pending, published    batch
+
 	stepping bool
 	stepEnd  time.Duration // of the current step, or else the last
 	yielded  []*Request    // EndStep's result
@@ -34,15 +40,17 @@ type Engine struct {
 // Stats are an engine's gauges and counters.
 type Stats struct {
 	Running    int
-	Waiting    int
-	UsedBlocks int // held by running requests, out of NumBlocks - 1
+	Waiting    int // those that wait for a load included
+	UsedBlocks int // held by running and loading requests, out of NumBlocks - 1
 
 	Finished    int64
 	Aborted     int64
 	Preemptions int64
 	// The prefix cache counters cover a request's first admission only.
 	PrefixQueryTokens int64
-	PrefixHitTokens   int64
+	PrefixHitTokens   int64 // on the GPU
+	CPUHitTokens      int64 // loaded from the CPU tier
+	DiskHitTokens     int64 // loaded from the disk, and not counted as the CPU's
 	// Tokens computed, in prefill and decode alike, by all the steps begun.
 	ComputedTokens int64
 }
@@ -52,7 +60,10 @@ func New(config Config) (*Engine, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	return &Engine{config: config, pool: newPool(config.NumBlocks)}, nil
+	return &Engine{
+		config: config, pool: newPool(config.NumBlocks),
+		cpu: newTier(config.Offload.CPUBlocks), disk: newTier(config.Offload.DiskBlocks),
+	}, nil
 }
 
 // Add queues a request that arrives at now. Arrivals must be added in order of time. One may be later than the next
@@ -79,7 +90,11 @@ func (e *Engine) Abort(r *Request) {
 	switch {
 	case r.state == waiting:
 		e.waiting.remove(r)
-		r.state = done
+		e.retire(r)
+	case r.state == loading:
+		i := slices.Index(e.loading, r)
+		e.loading = slices.Delete(e.loading, i, i+1)
+		e.retire(r)
 	case r.state == running && e.stepping:
 		r.state = leaving
 	case r.state == running:
@@ -92,17 +107,26 @@ func (e *Engine) Abort(r *Request) {
 	e.stats.Aborted++
 }
 
-// ResetPrefixCache empties the cache and reports true, unless a request holds blocks. No counter changes.
-func (e *Engine) ResetPrefixCache() bool { return e.pool.reset() }
+// ResetPrefixCache empties the GPU's cache and reports true, unless a request holds blocks. The lower tiers keep
+// theirs, and no counter changes.
+func (e *Engine) ResetPrefixCache() bool {
+	if !e.pool.reset() {
+		return false
+	}
+	e.noteCleared()
+	return true
+}
 
 // Stats returns the gauges and counters as they stand.
 func (e *Engine) Stats() Stats {
 	stats := e.stats
-	stats.Running, stats.Waiting, stats.UsedBlocks = len(e.running), e.waiting.len, e.pool.used()
+	stats.Running, stats.Waiting, stats.UsedBlocks = len(e.running), e.waiting.len+len(e.loading), e.pool.used()
 	return stats
 }
 
 func (e *Engine) retire(r *Request) {
 	e.pool.release(r.held)
+	touch(&e.cpu, r, r.firstUsed, r.offered)
+	touch(&e.disk, r, r.firstUsed, r.offered)
 	r.state, r.held = done, nil
 }

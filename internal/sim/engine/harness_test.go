@@ -79,7 +79,7 @@ func (g *rig) runUntil(at time.Duration) {
 	}
 }
 
-func (g *rig) busy() bool { return len(g.running)+g.waiting.len > 0 }
+func (g *rig) busy() bool { return len(g.running)+len(g.loading)+g.waiting.len > 0 }
 
 func (g *rig) drain() {
 	g.t.Helper()

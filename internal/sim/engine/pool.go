@@ -130,6 +130,12 @@ func (p *pool) reset() bool {
 	return true
 }
 
+// refresh makes a free block the last to be taken.
+func (p *pool) refresh(id blockID) {
+	p.unlink(id)
+	p.linkAfter(p.blocks[nullBlock].prev, id)
+}
+
 func (p *pool) linkAfter(prev, id blockID) {
 	next := p.blocks[prev].next
 	p.blocks[id].prev, p.blocks[id].next = prev, next

@@ -27,6 +27,9 @@ type Request struct {
 	hit       int       // tokens found in the cache at its latest admission
 	prefillTo int       // tokens it had at its latest admission; the rest are decoded
 
+	firstUsed, offered int           // the range of its blocks that it has loaded from the lower tiers or offered to them
+	loadedAt           time.Duration // when its latest load ends
+
 	prev, next *Request // in the waiting queue
 }
 
@@ -35,6 +38,7 @@ type state uint8
 const (
 	fresh state = iota
 	waiting
+	loading // its hit in a lower tier is on its way to the GPU
 	running
 	leaving // aborted in the middle of a step
 	done
@@ -43,7 +47,7 @@ const (
 // Progress is what has become of a request. Times are on the caller's timeline.
 type Progress struct {
 	Generated    int // output tokens so far
-	CachedTokens int // the prefix cache hit at its first admission
+	CachedTokens int // the hit at its first admission, in all tiers
 	Preemptions  int
 
 	Arrived    time.Duration

@@ -1,6 +1,10 @@
 package engine
 
-import "time"
+import (
+	"time"
+
+	"github.com/inferrail/inferrail/internal/kv"
+)
 
 // step is a step while it is being planned.
 type step struct {
@@ -19,18 +23,21 @@ func (e *Engine) BeginStep(now time.Duration) (end time.Duration, ok bool) {
 		panic("engine: BeginStep during a step")
 	}
 	s := step{start: max(now, e.stepEnd), budget: e.config.MaxNumBatchedTokens}
-	if len(e.running) == 0 {
+	if len(e.running) == 0 && len(e.loading) == 0 {
 		if e.waiting.head == nil {
 			return 0, false
 		}
 		s.start = max(s.start, e.waiting.head.progress.Arrived)
 	}
 	e.continueRunning(&s)
-	if !s.preempted {
+	if !s.preempted && e.admitLoaded(&s) {
 		e.admitWaiting(&s)
 	}
 	e.stats.ComputedTokens += int64(e.config.MaxNumBatchedTokens - s.budget)
 	e.stepping, e.stepEnd = true, s.start+s.prefill+e.config.Latency.Decode(s.decodes)
+	if s.budget == e.config.MaxNumBatchedTokens {
+		e.stepEnd = e.idleUntil(s.start)
+	}
 	return e.stepEnd, true
 }
 
@@ -41,6 +48,9 @@ func (e *Engine) EndStep() []*Request {
 		panic("engine: EndStep without a step")
 	}
 	e.stepping = false
+	if e.config.Events {
+		e.publish()
+	}
 	clear(e.yielded)
 	e.yielded = e.yielded[:0]
 	kept := 0
@@ -105,20 +115,33 @@ func (e *Engine) preemptLast() *Request {
 	return r
 }
 
-// admitWaiting starts requests in the order of arrival. One that does not fit holds up all those behind it.
+func (e *Engine) canAdmit(s *step) bool { return s.budget > 0 && len(e.running) < e.config.MaxNumSeqs }
+
+// admitWaiting starts requests in the order of arrival. One that does not fit holds up all those behind it, and one
+// that waits for a load does not.
 func (e *Engine) admitWaiting(s *step) {
-	for s.budget > 0 && len(e.running) < e.config.MaxNumSeqs {
-		r := e.waiting.head
-		if r == nil || r.progress.Arrived > s.start {
-			return
-		}
+	var next *Request
+	for r := e.waiting.head; r != nil && r.progress.Arrived <= s.start && e.canAdmit(s); r = next {
+		next = r.next
 		// There must be room for the whole prompt, though blocks are taken chunk by chunk and none is set aside.
 		hits, shared := e.lookup(r)
-		if e.config.blocksFor(r.tokens())-shared > e.pool.free {
+		need := e.config.blocksFor(r.tokens()) - shared
+		if e.onItsWay(r, len(hits)) {
+			continue
+		}
+		if need > e.pool.free {
 			return
 		}
-		e.admit(r, hits, s.start)
-		e.compute(s, r, min(r.tokens()-r.computed, s.budget))
+		switch blocks, onDisk := e.lookupLower(r, len(hits)); {
+		case blocks == 0:
+			e.admit(r, hits)
+			e.start(s, r)
+		case need+e.promised() > e.pool.free:
+			return
+		default:
+			e.admit(r, hits)
+			e.startLoad(r, blocks, onDisk, s.start)
+		}
 	}
 }
 
@@ -140,23 +163,31 @@ func (e *Engine) lookup(r *Request) (hits []blockID, shared int) {
 	return hits, shared
 }
 
-func (e *Engine) admit(r *Request, hits []blockID, now time.Duration) {
+// admit takes r out of the queue and gives it the blocks that it hit on the GPU.
+func (e *Engine) admit(r *Request, hits []blockID) {
 	e.waiting.remove(r)
-	e.running = append(e.running, r)
 	for _, id := range hits {
 		e.pool.pin(id)
 	}
 	r.hit = len(hits) * e.config.BlockSize
-	r.state, r.stored, r.computed, r.prefillTo = running, len(hits), r.hit, r.tokens()
+	r.stored, r.computed, r.prefillTo = len(hits), r.hit, r.tokens()
 	if r.progress.Preemptions == 0 {
 		r.held = make([]blockID, 0, e.config.blocksFor(r.PromptTokens+r.OutputTokens))
-		r.progress.Scheduled, r.progress.CachedTokens = now, r.hit
+		r.progress.CachedTokens = r.hit
 		if e.config.PrefixCaching {
 			e.stats.PrefixQueryTokens += int64(r.PromptTokens)
 			e.stats.PrefixHitTokens += int64(r.hit)
 		}
 	}
 	r.held = append(r.held, hits...)
+}
+
+func (e *Engine) start(s *step, r *Request) {
+	e.running, r.state = append(e.running, r), running
+	if r.progress.Preemptions == 0 {
+		r.progress.Scheduled = s.start
+	}
+	e.compute(s, r, min(r.tokens()-r.computed, s.budget))
 }
 
 // compute puts the next tokens of r in the step. The pool must have the blocks for them. Those that fill up are cached
@@ -171,12 +202,31 @@ func (e *Engine) compute(s *step, r *Request, tokens int) {
 	}
 	s.budget -= tokens
 	r.computed += tokens
+	if len(r.held)*e.config.BlockSize < r.computed {
+		e.allocate(r)
+	}
+	if (r.stored+1)*e.config.BlockSize <= r.computed {
+		e.cacheFull(r)
+	}
+	if e.cpu.free > 0 {
+		e.offload(r)
+	}
+}
 
-	size := e.config.BlockSize
-	for len(r.held)*size < r.computed {
+// allocate gives r a block for every token that it is to have KV for.
+func (e *Engine) allocate(r *Request) {
+	n := e.config.blocksFor(r.computed) - len(r.held)
+	e.noteEvictions(kv.GPU, &e.pool, n)
+	for range n {
 		r.held = append(r.held, e.pool.take())
 	}
-	for ; e.config.PrefixCaching && (r.stored+1)*size <= r.computed; r.stored++ {
+}
+
+// cacheFull lets others hit the blocks that r has filled.
+func (e *Engine) cacheFull(r *Request) {
+	first := r.stored
+	for ; e.config.PrefixCaching && (r.stored+1)*e.config.BlockSize <= r.computed; r.stored++ {
 		e.pool.store(r.held[r.stored], r.blockHash(r.stored))
 	}
+	e.noteStored(kv.GPU, r, first, r.stored)
 }
