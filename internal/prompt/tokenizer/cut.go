@@ -10,6 +10,7 @@ import (
 const (
 	minCutBytes    = 1024
 	cutWindowBytes = 1024
+	minTailBytes   = 256 // a piece that is only this much longer is not worth a second lookup
 )
 
 // cutRule finds the points where text between outer tokens can be cut without changing any id. They lie before a
@@ -70,7 +71,7 @@ func (r *cutRule) allows(text []byte, i int) bool {
 
 // pieceLen measures the first piece of text. Encoding the pieces one by one gives the ids of the whole.
 func (r *cutRule) pieceLen(text []byte) int {
-	if len(text) <= minCutBytes || len(r.patterns) == 0 {
+	if len(text) <= minCutBytes+minTailBytes || len(r.patterns) == 0 {
 		return len(text)
 	}
 	at := landmark(text[:min(len(text), minCutBytes+cutWindowBytes)])

@@ -11,7 +11,9 @@ import (
 type matcher struct {
 	root   trie
 	starts [256]bool // the tokens' first bytes
-	tokens []string  // sorted
+	// Bit n of follows[c] says that a token has c as byte n+1, or is shorter. It rules out most of the < in code.
+	follows [256]uint8
+	tokens  []string // sorted
 	// keepsSpaces says that a space in the text stands for a metaspace, which lstrip and rstrip leave alone.
 	keepsSpaces bool
 }
@@ -27,8 +29,16 @@ type trie struct {
 // newMatcher takes tokens by the text to look for, which is not empty.
 func newMatcher(tokens map[string]*addedToken) matcher {
 	m := matcher{tokens: slices.Sorted(maps.Keys(tokens))}
+	var ended uint8
 	for _, text := range m.tokens {
 		m.starts[text[0]] = true
+		for n := range min(len(text)-1, 3) {
+			m.follows[text[n+1]] |= 1 << n
+		}
+		ended |= 0xFF << (len(text) - 1)
+	}
+	for c := range m.follows {
+		m.follows[c] |= ended
 	}
 	m.root.grow(m.tokens, 0, tokens)
 	return m
@@ -113,14 +123,24 @@ func (s *search) next(at int) int {
 	first := len(s.text)
 	for i, c := range s.root.firsts {
 		if s.ahead[i] <= at {
-			s.ahead[i] = len(s.text) + 1
-			if n := bytes.IndexByte(s.text[at:], c); n >= 0 {
-				s.ahead[i] = at + n + 1
-			}
+			s.ahead[i] = s.nextWith(c, at) + 1
 		}
 		first = min(first, s.ahead[i]-1)
 	}
 	return first
+}
+
+// nextWith is next for the tokens that start with c.
+func (s *search) nextWith(c byte, at int) int {
+	for text, follows := s.text, &s.follows; ; at++ {
+		n := bytes.IndexByte(text[at:], c)
+		if n < 0 {
+			return len(text)
+		}
+		if at += n; at+3 >= len(text) || follows[text[at+1]]&(follows[text[at+2]]>>1)&(follows[text[at+3]]>>2)&1 != 0 {
+			return at
+		}
+	}
 }
 
 // split appends the ids of text's added tokens to dst, and has between append those of the text around them, which
