@@ -15,7 +15,7 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
-func loadEncoder(t *testing.T, spec string, o prompt.Options) *prompt.Encoder {
+func loadEncoder(t testing.TB, spec string, o prompt.Options) *prompt.Encoder {
 	t.Helper()
 	e, err := prompt.Load(spec, o)
 	if err != nil {

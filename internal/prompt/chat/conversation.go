@@ -16,7 +16,7 @@ type conversation struct {
 }
 
 func (c *conversation) add(role string, content jinja.Value) *jinja.Dict {
-	message := jinja.NewDict(3)
+	message := c.in.dicts.NewDict(3)
 	message.Set("role", jinja.String(role))
 	message.Set("content", content)
 	c.messages = append(c.messages, message.Value())
@@ -48,8 +48,8 @@ func setReasoning(message *jinja.Dict, text jinja.Value) {
 	message.Set("reasoning_content", text)
 }
 
-func functionCall(id jinja.Value, function *jinja.Dict) *jinja.Dict {
-	call := jinja.NewDict(3)
+func (in *reader) functionCall(id jinja.Value, function *jinja.Dict) *jinja.Dict {
+	call := in.dicts.NewDict(3)
 	call.Set("id", id)
 	call.Set("function", function.Value())
 	call.Set("type", jinja.String("function"))
@@ -66,7 +66,7 @@ func functionTool(function *jinja.Dict) *jinja.Dict {
 // flatFunction makes a function of a tool that holds its own name and description, as Messages and Responses have it.
 func (in *reader) flatFunction(tool jsonview.Value, prefix string, parameters jinja.Value) *jinja.Dict {
 	in.is(tool.Get("name"), jsonview.String, "the name of a tool")
-	function := jinja.NewDict(3)
+	function := in.dicts.NewDict(3)
 	function.Set("name", jinja.String(prefix+in.str(tool.Get("name"))))
 	function.Set("description", in.optional(tool.Get("description"), jsonview.String, "the description of a tool"))
 	function.Set("parameters", parameters)

@@ -3,9 +3,6 @@
 package chat
 
 import (
-	"bytes"
-	"compress/gzip"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -31,15 +28,7 @@ func TestCorpusContinuedMessages(t *testing.T) {
 	for _, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".jinja")
 		r := newRenderer(t, string(readFile(t, path)), Options{Now: func() time.Time { return time.Date(2026, 3, 7, 9, 5, 4, 0, time.UTC) }})
-		unzipped, err := gzip.NewReader(bytes.NewReader(readFile(t, corpusPath(t, "render/"+name+".jsonl.gz"))))
-		if err != nil {
-			t.Fatal(err)
-		}
-		lines, err := io.ReadAll(unzipped)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for line := range strings.Lines(string(lines)) {
+		for line := range strings.Lines(string(readGzip(t, corpusPath(t, "render/"+name+".jsonl.gz")))) {
 			c := parse(t, line)
 			if !strings.HasPrefix(c.Get("id").Text(), "continue") {
 				continue

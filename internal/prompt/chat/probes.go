@@ -27,7 +27,7 @@ func (r *Renderer) tryInlineSystem(t *template, text string) (prompt []byte, ok 
 	if t == nil || t.MarksGeneration() {
 		return nil, false
 	}
-	var c conversation
+	c := conversation{in: new(reader)}
 	c.addText("system", "t")
 	c.addText("user", "t")
 	c.addText("system", text)

@@ -17,6 +17,7 @@ const keptBytes = 4 << 20
 type reader struct {
 	// text holds every string read, unescaped. The strings point into it, so none may be used after release.
 	text   []byte
+	dicts  jinja.Slab // like text, for the dicts of which a request has many
 	values int
 	err    error
 	apart  int // see Prompt.Apart
@@ -34,7 +35,8 @@ func newReader(size int) *reader {
 
 func (in *reader) release() {
 	if cap(in.text) <= keptBytes {
-		*in = reader{text: in.text[:0]}
+		in.dicts.Reset()
+		*in = reader{text: in.text[:0], dicts: in.dicts}
 		readers.Put(in)
 	}
 }
@@ -88,6 +90,9 @@ func (in *reader) has(v jsonview.Value, kind jsonview.Kind, field string) bool {
 
 func isSet(v jsonview.Value) bool { return v.Kind() != jsonview.Missing && v.Kind() != jsonview.Null }
 
+// isEmptyText is v.Is(""), without decoding a long text to find out.
+func isEmptyText(v jsonview.Value) bool { return string(v.Raw()) == `""` }
+
 // optional converts a field that has this kind or is None.
 func (in *reader) optional(v jsonview.Value, kind jsonview.Kind, field string) jinja.Value {
 	if !in.has(v, kind, field) {
@@ -128,7 +133,7 @@ func (in *reader) value(v jsonview.Value) jinja.Value {
 	case jsonview.Array:
 		return in.list(v, in.value)
 	case jsonview.Object:
-		d := jinja.NewDict(in.room(v))
+		d := in.dicts.NewDict(in.room(v))
 		for key, member := range v.Members() {
 			if in.err == nil {
 				d.Set(in.str(key), in.value(member))

@@ -182,7 +182,7 @@ func (in *reader) messageSGLang(m jsonview.Value, wantsParts bool) jinja.Value {
 	in.is(m.Get("role"), jsonview.String, "the role of a message")
 	role, given := strings.ToLower(in.str(m.Get("role"))), m.Get("content")
 	content, thinking := in.contentSGLang(given, role, wantsParts)
-	message := jinja.NewDict(2)
+	message := in.dicts.NewDict(3)
 	message.Set("role", jinja.String(role))
 	if given.Kind() != jsonview.Array || !wantsParts { // SGLang moves a list of parts to the end
 		message.Set("content", content)

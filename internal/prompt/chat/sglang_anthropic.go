@@ -123,7 +123,7 @@ func (c *anthropicTurns) add(role string, content jsonview.Value) {
 			texts = append(texts, in.str(block.Get("text")))
 		case kind == "redacted_thinking" && role == "assistant":
 			in.fail(ErrInvalid, "the engine cannot read redacted thinking")
-		case kind == "thinking" && role == "assistant" && !block.Get("thinking").Is(""):
+		case kind == "thinking" && role == "assistant" && !isEmptyText(block.Get("thinking")):
 			if thoughts = append(thoughts, in.str(block.Get("thinking"))); !c.readsReasoning {
 				in.fail(ErrUnsupported, "how this template is shown earlier thinking depends on the engine's reasoning parser")
 			}

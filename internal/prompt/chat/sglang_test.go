@@ -2,7 +2,6 @@ package chat
 
 import "testing"
 
-// The expected prompts follow from a reading of SGLang's source, not from a running engine.
 func TestSGLangDialect(t *testing.T) {
 	const (
 		user   = `{"role":"user","content":"a"}`

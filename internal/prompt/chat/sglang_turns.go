@@ -30,8 +30,8 @@ func (t *turn) isEmpty() bool {
 }
 
 // message returns what messageSGLang would make of the turn.
-func (t *turn) message(wantsParts bool) jinja.Value {
-	message := jinja.NewDict(3)
+func (t *turn) message(in *reader, wantsParts bool) jinja.Value {
+	message := in.dicts.NewDict(3)
 	message.Set("role", jinja.String(t.role))
 	var content jinja.Value
 	switch {
@@ -72,7 +72,7 @@ func (r *Renderer) applyTurns(dst []byte, in *reader, turns []turn, tools jinja.
 	}
 	messages := make([]jinja.Value, len(turns))
 	for i := range turns {
-		messages[i] = turns[i].message(t.wantsParts)
+		messages[i] = turns[i].message(in, t.wantsParts)
 	}
 	messages, _ = takeFinalAnswer(messages, false)
 	return r.applySGLang(dst, t, messages, tools, kwargs)

@@ -25,9 +25,10 @@ func (r *Renderer) chatVLLM(dst []byte, in *reader, body jsonview.Value) ([]byte
 	list := body.Get("messages")
 	in.is(list, jsonview.Array, "messages")
 	messages := in.list(list, func(m jsonview.Value) jinja.Value {
-		in.is(m.Get("role"), jsonview.String, "the role of a message")
+		role := m.Get("role")
+		in.is(role, jsonview.String, "the role of a message")
 		in.checkShapeVLLM(m)
-		return in.messageVLLM(m, in.str(m.Get("role")), t.wantsParts).Value()
+		return in.messageVLLM(m, in.str(role), t.wantsParts).Value()
 	}).Items()
 	if in.err != nil {
 		return dst, in.err

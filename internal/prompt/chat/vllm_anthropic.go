@@ -170,10 +170,10 @@ func (in *reader) toolUse(block jsonview.Value) jinja.Value {
 	if arguments.IsNone() {
 		arguments = jinja.NewDict(0).Value()
 	}
-	function := jinja.NewDict(2)
+	function := in.dicts.NewDict(2)
 	function.Set("arguments", arguments)
 	function.Set("name", jinja.String(in.optionalText(block.Get("name"), "the name of a tool_use block")))
-	return functionCall(jinja.String(id), function).Value()
+	return in.functionCall(jinja.String(id), function).Value()
 }
 
 // addToolResult adds a tool's message: the tools that it refers to, if any, and then all its text as one part.

@@ -33,7 +33,11 @@ func withoutDeveloper(messages []jinja.Value, t *template) []jinja.Value {
 // checkShapeVLLM refuses the chat messages that fit none of vLLM's types, or that fit best a type of OpenAI's which
 // then fails on their parts.
 func (in *reader) checkShapeVLLM(m jsonview.Value) {
-	content, calls := m.Get("content"), m.Get("tool_calls")
+	content := m.Get("content")
+	if content.Kind() == jsonview.String {
+		return
+	}
+	calls := m.Get("tool_calls")
 	if content.Kind() == jsonview.Null && calls.Kind() == jsonview.Null {
 		in.fail(ErrInvalid, "the content and the tool_calls of a message are both null")
 	}
@@ -52,7 +56,7 @@ func (in *reader) checkShapeVLLM(m jsonview.Value) {
 // messageVLLM keeps the keys that vLLM shows to a template, in its order.
 func (in *reader) messageVLLM(m jsonview.Value, role string, wantsParts bool) *jinja.Dict {
 	in.count()
-	message := jinja.NewDict(2)
+	message := in.dicts.NewDict(3)
 	message.Set("role", jinja.String(role))
 	message.Set("content", in.contentVLLM(m, role, wantsParts))
 	switch role {
@@ -96,10 +100,10 @@ func (in *reader) toolCallVLLM(call jsonview.Value) jinja.Value {
 	in.is(given.Get("name"), jsonview.String, "the name of a tool call")
 	in.is(given.Get("arguments"), jsonview.String, "the arguments of a tool call")
 	arguments, _ := in.arguments(given.Get("arguments"))
-	function := jinja.NewDict(2)
+	function := in.dicts.NewDict(2)
 	function.Set("arguments", arguments)
 	function.Set("name", in.value(given.Get("name")))
-	rebuilt := functionCall(in.value(call.Get("id")), function)
+	rebuilt := in.functionCall(in.value(call.Get("id")), function)
 	in.copyOthers(function, given)
 	in.copyOthers(rebuilt, call)
 	return rebuilt.Value()
@@ -139,8 +143,8 @@ func (in *reader) copyOthers(d *jinja.Dict, from jsonview.Value) {
 
 func (in *reader) contentVLLM(m jsonview.Value, role string, wantsParts bool) jinja.Value {
 	content := m.Get("content")
-	if role == "assistant" && (!isSet(content) || content.Is("") || content.Kind() == jsonview.Array && content.Len() == 0) {
-		if refusal := m.Get("refusal"); refusal.Kind() == jsonview.String && !refusal.Is("") {
+	if role == "assistant" && (!isSet(content) || isEmptyText(content) || content.Kind() == jsonview.Array && content.Len() == 0) {
+		if refusal := m.Get("refusal"); refusal.Kind() == jsonview.String && !isEmptyText(refusal) {
 			content = refusal
 		}
 	}

@@ -103,7 +103,7 @@ func (c *itemGatherer) addItem(item jsonview.Value) {
 	case !isSet(item.Get("content")):
 		in.fail(ErrInvalid, "a message has no content")
 	case role.Is("assistant"):
-		if text := item.Get("content"); text.Kind() == jsonview.String && !text.Is("") &&
+		if text := item.Get("content"); text.Kind() == jsonview.String && !isEmptyText(text) &&
 			isSet(kind) && isSet(item.Get("id")) && isSet(item.Get("status")) {
 			in.fail(ErrInvalid, "the content of an earlier answer with an id and a status must be a list")
 		}
@@ -166,10 +166,10 @@ func (in *reader) responsesCall(item jsonview.Value) jinja.Value {
 			name = space + namespaceSeparator + name
 		}
 	}
-	function := jinja.NewDict(2)
+	function := in.dicts.NewDict(2)
 	function.Set("name", jinja.String(name))
 	function.Set("arguments", arguments)
-	return functionCall(in.value(item.Get("call_id")), function).Value()
+	return in.functionCall(in.value(item.Get("call_id")), function).Value()
 }
 
 // responsesTools returns the tools that can be called as functions, or None if the request has no tools at all.

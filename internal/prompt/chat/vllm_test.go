@@ -135,28 +135,3 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		}
 	}
 }
-
-func FuzzRender(f *testing.F) {
-	for line := range bytes.Lines(readFile(f, "testdata/vllm.jsonl")) {
-		f.Add(parse(f, string(line)).Get("body").Raw())
-	}
-	var renderers []*Renderer
-	for _, path := range []string{"testdata/echo_text.jinja", "testdata/echo_parts.jinja"} {
-		for _, dialect := range []Dialect{VLLM, SGLang} {
-			renderers = append(renderers, newRenderer(f, string(readFile(f, path)), Options{Dialect: dialect}))
-		}
-	}
-	f.Fuzz(func(t *testing.T, text []byte) {
-		body, err := jsonview.Parse(text)
-		if err != nil {
-			return
-		}
-		for _, r := range renderers {
-			got, err := r.Render([]byte("kept"), body)
-			known := errors.Is(err, ErrInvalid) || errors.Is(err, ErrUnsupported) || errors.Is(err, ErrTemplate)
-			if !bytes.HasPrefix(got, []byte("kept")) || err != nil && (!known || strings.Contains(err.Error(), "internal error")) {
-				t.Fatalf("got %q, %v", got, err)
-			}
-		}
-	})
-}

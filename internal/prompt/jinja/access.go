@@ -25,8 +25,7 @@ func (s *state) ownAttribute(v Value, name string) (Value, bool) {
 	case kindUndefined:
 		panic(wrongType(v, ""))
 	case kindDict:
-		switch name {
-		case "clear", "pop", "popitem", "setdefault", "update":
+		if changesDict(name) {
 			return undefined(name), true
 		}
 	case kindNamespace:
@@ -51,6 +50,11 @@ func (s *state) ownAttribute(v Value, name string) (Value, bool) {
 		checkRareAttribute(v, name)
 	}
 	return Value{}, false
+}
+
+// changesDict reports whether name is a method that the sandbox forbids.
+func changesDict(name string) bool {
+	return name == "clear" || name == "pop" || name == "popitem" || name == "setdefault" || name == "update"
 }
 
 // item is v[key]: an item if there is one, and otherwise an attribute.

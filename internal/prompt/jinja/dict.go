@@ -29,6 +29,38 @@ type hashKey struct {
 // NewDict returns an empty dict with room for size entries.
 func NewDict(size int) *Dict { return &Dict{entries: make([]entry, 0, size)} }
 
+// Slab makes dicts out of memory that it reuses. The zero Slab is ready for use.
+type Slab struct {
+	dicts   []Dict
+	entries []entry
+	wanted  int // entries asked for since the last Reset
+}
+
+// maxSlabEntries keeps a slab to about 2 MB. Dicts beyond it are allocated one by one.
+const maxSlabEntries = 1 << 14
+
+// NewDict is like the function of that name, but the dict may be used only until Reset.
+func (b *Slab) NewDict(size int) *Dict {
+	b.wanted += max(size, 2)
+	used := len(b.entries)
+	if len(b.dicts) == cap(b.dicts) || size > cap(b.entries)-used {
+		return NewDict(size)
+	}
+	b.entries = b.entries[:used+size]
+	b.dicts = append(b.dicts, Dict{entries: b.entries[used : used : used+size]})
+	return &b.dicts[len(b.dicts)-1]
+}
+
+// Reset takes all dicts back, and makes room for as many as were asked for.
+func (b *Slab) Reset() {
+	if room := min(2*b.wanted, maxSlabEntries); min(b.wanted, room) > cap(b.entries) {
+		*b = Slab{dicts: make([]Dict, 0, room/2), entries: make([]entry, 0, room)}
+	}
+	clear(b.dicts)
+	clear(b.entries)
+	*b = Slab{dicts: b.dicts[:0], entries: b.entries[:0]}
+}
+
 // Value returns the dict as a value that shares its contents.
 func (d *Dict) Value() Value { return Value{kind: kindDict, ref: d} }
 
@@ -44,7 +76,16 @@ func (d *Dict) Len() int {
 func (d *Dict) Get(key string) (Value, bool) { return d.lookup(hashKey{kindString, key}) }
 
 // Set adds an entry, or replaces the value of one and leaves it in its place.
-func (d *Dict) Set(key string, value Value) { d.put(hashKey{kindString, key}, String(key), value) }
+func (d *Dict) Set(key string, value Value) {
+	h, at := hashKey{kindString, key}, len(d.entries)
+	if d.index != nil || at >= min(cap(d.entries), indexedFrom) || d.find(h) >= 0 {
+		d.put(h, String(key), value)
+		return
+	}
+	d.entries = d.entries[:at+1] // the room is still zero, and writing in place saves copying two values
+	e := &d.entries[at]
+	e.key.kind, e.key.str, e.value = kindString, key, value
+}
 
 // All yields, in order, the entries whose keys are strings.
 func (d *Dict) All() iter.Seq2[string, Value] {

@@ -47,7 +47,7 @@ func (s *state) exec(st *stmt) flow {
 		s.print(st.x)
 	case stmtIf:
 		for _, branch := range st.branches {
-			if s.line = branch.line; branch.x == nil || s.eval(branch.x).Truth() {
+			if s.line = branch.line; branch.x == nil || s.holds(branch.x) {
 				return s.run(branch.body.stmts)
 			}
 		}
@@ -120,15 +120,22 @@ func (s *state) assign(target *expr, v Value) {
 	}
 }
 
-// print writes an expression. The operands of + and ~ go straight to the output, so that a long message is copied once.
+// print writes an expression. JSON and the operands of + and ~ go straight to the output, so that a long message is
+// copied once.
 func (s *state) print(e *expr) {
-	switch e.kind {
-	case exprConcat:
+	switch {
+	case e.kind == exprConst && e.value.kind == kindString:
+		s.write(e.value.str)
+	case e.kind == exprFilter && e.name == "tojson":
+		v, base := s.eval(e.x), len(s.stack)
+		s.writeJSON(v, s.pushArgs(e))
+		s.stack = s.stack[:base]
+	case e.kind == exprConcat:
 		s.print(e.x)
 		for _, operand := range e.list {
 			s.print(operand)
 		}
-	case exprSum:
+	case e.kind == exprSum:
 		s.printSum(e)
 	default:
 		s.writeStr(s.eval(e))

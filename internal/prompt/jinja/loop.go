@@ -48,7 +48,7 @@ func (s *state) hasItem(l *loop, at int) bool {
 		l.pending, s.frame = l.pending[1:], l.frame
 		s.assign(spec.filterTarget, item)
 		s.initialize(&spec.filterScope)
-		if s.eval(spec.filter).Truth() {
+		if s.holds(spec.filter) {
 			l.items = s.push(l.items, item)
 		}
 		s.frame = saved

@@ -157,6 +157,7 @@ func (sc *scope) bindExpr(e *expr, guarded bool) {
 	case (e.kind == exprFilter || e.kind == exprTest) && e.builtin == nil && !guarded:
 		panic(failAt(e.line, ErrSyntax, "there is no filter or test named %q", e.name))
 	}
+	e.key = plainKey(e)
 	sc.bindExpr(e.x, guarded)
 	for _, child := range e.list {
 		sc.bindExpr(child, guarded)

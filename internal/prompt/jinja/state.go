@@ -3,12 +3,14 @@ package jinja
 import (
 	"sync"
 	"time"
+	"unsafe"
 )
 
 const (
 	valueBytes   = 48 // the size of a Value
 	bytesPerStep = 32
-	keptStack    = 1024 // a larger stack is not worth pooling
+	keptText     = 1 << 20 // the most that is pooled for built strings
+	keptStack    = 1024    // a larger stack is not worth pooling
 )
 
 // state is one rendering. Its methods panic with a failure, which Render recovers.
@@ -17,6 +19,7 @@ type state struct {
 	outEnd int     // the length that out may reach
 	given  []Value // the values of Template.reads
 	stack  []Value // the arguments of calls in progress
+	text   []byte  // holds built strings, none of which outlives the rendering
 	frame  *frame
 	now    func() time.Time
 	line   int
@@ -48,7 +51,7 @@ func (s *state) release() {
 	}
 	clear(s.given)
 	clear(s.stack[:cap(s.stack)])
-	*s = state{given: s.given[:0], stack: s.stack[:0]}
+	*s = state{given: s.given[:0], stack: s.stack[:0], text: s.text[:0]}
 	states.Put(s)
 }
 
@@ -107,10 +110,18 @@ func (s *state) write(text string) {
 // cut removes what was written since out had the length mark, and returns it. Strings are built this way too, so
 // that one buffer and one limit serve all.
 func (s *state) cut(mark int) string {
-	s.allocate(len(s.out) - mark)
-	text := string(s.out[mark:])
+	built := s.out[mark:]
+	s.allocate(len(built))
 	s.out = s.out[:mark]
-	return text
+	if len(built) > cap(s.text)-len(s.text) {
+		if cap(s.text) == keptText || len(built) > keptText {
+			return string(built)
+		}
+		s.text = make([]byte, 0, min(2*(cap(s.text)+len(built)), keptText))
+	}
+	start := len(s.text)
+	s.text = append(s.text, built...)
+	return unsafe.String(unsafe.SliceData(s.text[start:]), len(built))
 }
 
 func (s *state) variable(r slotRef) *Value {

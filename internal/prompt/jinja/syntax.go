@@ -36,6 +36,7 @@ type expr struct {
 	// names holds the operators of a comparison. In a call it says how each of list is passed: "" for a position,
 	// a keyword, "*" or "**".
 	names   []string
+	key     string // see plainKey
 	value   Value
 	ref     slotRef
 	builtin builtin // of a filter or a test; nil if there is none of that name

@@ -19,7 +19,7 @@ import (
 const (
 	MaxSource  = 1 << 20   // bytes of template
 	MaxNesting = 400       // levels of statements and expressions in the source
-	MaxSteps   = 30 << 20  // a step is one operation, one element visited or 32 bytes searched
+	MaxSteps   = 12 << 20  // a step is one operation, one element visited or 32 bytes searched
 	MaxDepth   = 2000      // levels of calls, statements, expressions and values open at once
 	MaxMemory  = 256 << 20 // bytes of strings and lists built, in all
 	MaxOutput  = 128 << 20 // bytes written

@@ -18,11 +18,16 @@ func firstChar(text string) string {
 	return text[:size]
 }
 
+// firstWord returns the first eight bytes of text, the first one lowest.
+func firstWord(text string) uint64 {
+	_ = text[7]
+	return uint64(text[0]) | uint64(text[1])<<8 | uint64(text[2])<<16 | uint64(text[3])<<24 |
+		uint64(text[4])<<32 | uint64(text[5])<<40 | uint64(text[6])<<48 | uint64(text[7])<<56
+}
+
 // charsInWord counts the characters that start in the first eight bytes of text.
 func charsInWord(text string) int {
-	_ = text[7]
-	w := uint64(text[0]) | uint64(text[1])<<8 | uint64(text[2])<<16 | uint64(text[3])<<24 |
-		uint64(text[4])<<32 | uint64(text[5])<<40 | uint64(text[6])<<48 | uint64(text[7])<<56
+	w := firstWord(text)
 	return 8 - bits.OnesCount64(w&^(w<<1)&0x8080808080808080)
 }
 

@@ -2,6 +2,7 @@ package jinja
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -16,6 +17,12 @@ type jsonWriter struct {
 
 // filterToJSON is transformers' tojson, which unlike Jinja2's keeps the order of keys and does not escape HTML.
 func filterToJSON(s *state, v Value, a args) Value {
+	mark := len(s.out)
+	s.writeJSON(v, a)
+	return String(s.cut(mark))
+}
+
+func (s *state) writeJSON(v Value, a args) {
 	p := a.bind(0, "ensure_ascii", "indent", "separators", "sort_keys")
 	w := jsonWriter{state: s, asciiOnly: p[0].Truth(), sortKeys: p[3].Truth(), comma: ", ", colon: ": "}
 	if indent := p[1]; !indent.isUnset() && v.kind != kindString {
@@ -28,9 +35,7 @@ func filterToJSON(s *state, v Value, a args) Value {
 		}
 		w.comma, w.colon = separators[0].mustString(), separators[1].mustString()
 	}
-	mark := len(s.out)
 	w.value(v, 0)
-	return String(s.cut(mark))
 }
 
 // indentation reads an indent that is given as text or as a number of spaces.
@@ -127,11 +132,20 @@ func (w *jsonWriter) quoted(text string) {
 	w.write(`"`)
 	done := 0
 	for at := 0; at < len(text); {
+		if at += w.plainBytes(text[at:]); at == len(text) {
+			break
+		}
 		if c := text[at]; c >= ' ' && c != '"' && c != '\\' && (c < 0x7f || !w.asciiOnly) {
 			at++
 			continue
 		}
 		w.write(text[done:at])
+		if text[at] == '\n' { // by far the most common
+			w.write(`\n`)
+			at++
+			done = at
+			continue
+		}
 		r, size := utf8.DecodeRuneInString(text[at:])
 		w.escaped(r)
 		at += size
@@ -139,6 +153,19 @@ func (w *jsonWriter) quoted(text string) {
 	}
 	w.write(text[done:])
 	w.write(`"`)
+}
+
+// plainBytes skips, eight at a time, bytes that need no escape. It may stop short of the first that does.
+func (w *jsonWriter) plainBytes(text string) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	at := 0
+	for ; at+8 <= len(text) && !w.asciiOnly; at += 8 {
+		x := firstWord(text[at:])
+		if found := ((x - ones*' ') | (x ^ ones*'"' - ones) | (x ^ ones*'\\' - ones)) &^ x & highs; found != 0 {
+			return at + bits.TrailingZeros64(found)/8
+		}
+	}
+	return at
 }
 
 func (w *jsonWriter) escaped(r rune) {
