@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.process import Process
-from harness.server import Engine, Server
+from harness.server import Server, Simulator
 
 LOOPBACK_URL = r"http://127\.0\.0\.1:\d+"
 FREE_PORTS = ("--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0")
@@ -26,9 +26,9 @@ class Launcher(contextlib.ExitStack):
         self.callback(process.stop)
         return process
 
-    def simulator(self, *flags: str) -> Engine:
+    def simulator(self, *flags: str) -> Simulator:
         process = self.process(self._binary, "sim", "--port", "0", "--enable-prompt-tokens-details", *flags)
-        engine = Engine(process, process.wait_for_line(process.stderr, LOOPBACK_URL)[0])
+        engine = Simulator(process, process.wait_for_line(process.stderr, LOOPBACK_URL)[0])
         process.wait_for("/health", lambda: engine.is_ok("/health"))
         return engine
 

@@ -72,9 +72,12 @@ class Process:
         return self.wait_for(f"{pattern!r} on {output.name}", search)
 
     def stop(self) -> int:
-        """Asks for an orderly stop, kills whatever is left after it, and returns the exit status."""
+        """Asks for an orderly stop, kills whatever is left after it, and returns the exit status.
+
+        It sends SIGINT, since after SIGTERM the gateway first waits for a load balancer to notice.
+        """
         if self._child.poll() is None:
-            self._child.terminate()
+            self._child.send_signal(signal.SIGINT)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(PATIENCE_SECS)
             self.kill()

@@ -1,8 +1,10 @@
 """A running engine or gateway, seen over HTTP."""
 
+import json
 from dataclasses import dataclass
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
+import anthropic
 import openai
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -16,12 +18,15 @@ class Server:
     process: Process
     url: str
 
-    # The SDK's own retries are off in both clients: they would hide a failure that the gateway should have absorbed.
+    # The SDK's own retries are off in every client: they would hide a failure that the gateway should have absorbed.
     def client(self) -> openai.OpenAI:
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=2 * PATIENCE_SECS)
 
     def async_client(self) -> openai.AsyncOpenAI:
         return openai.AsyncOpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=2 * PATIENCE_SECS)
+
+    def anthropic_client(self) -> anthropic.Anthropic:
+        return anthropic.Anthropic(base_url=self.url, api_key="unused", max_retries=0, timeout=2 * PATIENCE_SECS)
 
     def get(self, path: str) -> str:
         with urlopen(self.url + path, timeout=PATIENCE_SECS) as response:
@@ -45,3 +50,14 @@ class Engine(Server):
         if not values:
             raise KeyError(f"{self.url} publishes no {name}")
         return sum(values)
+
+
+class Simulator(Engine):
+    """`inferrail sim`, with the routes that only it has."""
+
+    def record(self) -> dict[str, int]:
+        return json.loads(self.get("/sim/record"))
+
+    def set_fault(self, name: str, on: bool = True) -> None:
+        request = Request(f"{self.url}/sim/faults/{name}", method="PUT" if on else "DELETE")
+        urlopen(request, timeout=PATIENCE_SECS).close()
