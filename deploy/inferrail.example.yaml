@@ -69,6 +69,8 @@ routing:
     prefill_pair_secs: 3.3e-9
     prefill_fixed_secs: 0.005
     decode_interference_secs: 0.0001   # the wait that each running request adds
+    cpu_load_token_secs: 5.0e-6        # to bring one token to the GPU from an engine's CPU cache
+    disk_load_token_secs: 4.0e-5       # and from its disk
 
   # The cost_model policy.
   epsilon: 1.0                   # no replica takes over 1 + epsilon times its share of requests

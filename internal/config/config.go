@@ -153,6 +153,9 @@ type CostModel struct {
 	PrefillPairSecs        float64 `yaml:"prefill_pair_secs" max:"0.001"`
 	PrefillFixedSecs       float64 `yaml:"prefill_fixed_secs" max:"60"`
 	DecodeInterferenceSecs float64 `yaml:"decode_interference_secs" max:"60"`
+	// The time to bring one token's KV to the GPU from a lower tier.
+	CPULoadTokenSecs  float64 `yaml:"cpu_load_token_secs" max:"1"`
+	DiskLoadTokenSecs float64 `yaml:"disk_load_token_secs" max:"1"`
 }
 
 // PrefixHash tunes the policy of that name.

@@ -35,6 +35,8 @@ func Default() *Config {
 				PrefillPairSecs:        3.3e-9,
 				PrefillFixedSecs:       0.005,
 				DecodeInterferenceSecs: 0.0001,
+				CPULoadTokenSecs:       5e-6,
+				DiskLoadTokenSecs:      4e-5,
 			},
 			PrefixHash: PrefixHash{Blocks: 4},
 			KVAware:    KVAware{CacheWeight: 1, LoadWeight: 0.5},

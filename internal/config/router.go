@@ -42,6 +42,8 @@ func (r *Routing) PolicySettings(m *CostModel) policy.Settings {
 			PrefillPairSecs:        m.PrefillPairSecs,
 			PrefillFixedSecs:       m.PrefillFixedSecs,
 			DecodeInterferenceSecs: m.DecodeInterferenceSecs,
+			CPULoadTokenSecs:       m.CPULoadTokenSecs,
+			DiskLoadTokenSecs:      m.DiskLoadTokenSecs,
 		},
 		PrefixBlocks:      r.PrefixHash.Blocks,
 		CacheWeight:       r.KVAware.CacheWeight,

@@ -112,6 +112,8 @@ func inherit(r *report, path string, own *CostModel, base CostModel) {
 	fill("prefill_pair_secs", &own.PrefillPairSecs, base.PrefillPairSecs)
 	fill("prefill_fixed_secs", &own.PrefillFixedSecs, base.PrefillFixedSecs)
 	fill("decode_interference_secs", &own.DecodeInterferenceSecs, base.DecodeInterferenceSecs)
+	fill("cpu_load_token_secs", &own.CPULoadTokenSecs, base.CPULoadTokenSecs)
+	fill("disk_load_token_secs", &own.DiskLoadTokenSecs, base.DiskLoadTokenSecs)
 }
 
 func validateReplicas(r *report, replicas []Replica, aliases map[string]string) {

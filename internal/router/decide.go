@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router/exact"
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
@@ -27,6 +28,9 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	var trunk kv.Trunk
 	r.blocks, trunk = r.index.Lookup(r.blocks, req.Prompt.Blocks)
 	r.links, _ = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)
+	if r.mirrored = r.mirrored[:0]; req.Prompt.Exact && !r.mirrors.Empty() {
+		r.mirrored = r.mirrors.Lookup(r.mirrored, len(r.targets), req.Prompt.Blocks)
+	}
 	if err := r.gather(now, req, firstAt); err != nil {
 		return decision{}, err
 	}
@@ -45,13 +49,12 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 	c.Key, c.Slot, c.CacheTokens, c.Pace = t.Key, slot, t.Cache.CapacityTokens(), t.Pace(now)
 	c.Guard, c.Estimate, c.Score = "", policy.Estimate{}, 0
 
-	matched := int(r.blocks[slot].Held) * prompt.BlockTokens
+	c.Match = r.predict(t, prompt)
 	if links := r.links[slot].Held; links > 0 {
-		matched = max(matched, prompt.Outline.Ends[links-1])
+		c.Match[kv.GPU] = max(c.Match[kv.GPU], t.Reusable(prompt.Outline.Ends[links-1], prompt.Tokens))
 	}
-	c.Match[kv.GPU] = t.Reusable(matched, prompt.Tokens)
-	if q := &r.quote; q.match[kv.GPU] != c.Match[kv.GPU] {
-		q.match[kv.GPU] = c.Match[kv.GPU]
+	if q := &r.quote; q.match != c.Match {
+		q.match = c.Match
 		q.prefill, q.load = req.Pool.cost.Price(prompt.Tokens, q.match)
 	}
 	c.Prefill, c.Load = r.quote.prefill, r.quote.load
@@ -69,6 +72,22 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 		c.Running, c.EngineWaiting, c.KVUsage = max(c.Running, load.Running), load.Waiting, load.KVUsage
 		c.Outside = t.Outside()
 	}
+}
+
+// predict returns what a target holds of the prompt that was last looked up, by keys of the prompt's own kind.
+func (r *Router) predict(t *target, prompt *kv.Prompt) kv.Match {
+	slot := t.Cache.Slot()
+	if t.Mirrors(prompt) {
+		return t.Predict(prompt, r.blocks[slot], r.mirroredAt(slot))
+	}
+	return kv.Match{kv.GPU: t.Reusable(int(r.blocks[slot].Held)*prompt.BlockTokens, prompt.Tokens)}
+}
+
+func (r *Router) mirroredAt(slot int) *exact.Depth {
+	if len(r.mirrored) == 0 {
+		return &r.nothing
+	}
+	return &r.mirrored[slot]
 }
 
 // quote is the last price worked out in a decision. Most targets hold as much of a prompt as the one before.

@@ -12,6 +12,7 @@ import (
 type Explanation struct {
 	Err       error          // the rejection, if it would be one
 	Winner    *fleet.Replica // nil if there is no candidate
+	Rank      int            // the winner's, or -1
 	Steer     policy.Steer
 	KVWaived  bool
 	DecidedBy Term // empty unless a policy that prices targets had two to choose from
@@ -22,9 +23,11 @@ type Explanation struct {
 // TargetView is one of the pool's targets, offered to the policy or not.
 type TargetView struct {
 	policy.Candidate
-	Replica *fleet.Replica
-	State   fleet.State
-	Offered bool
+	Replica  *fleet.Replica
+	Rank     int  // -1 if the replica has only one
+	Mirrored bool // the prediction rests on the engine's events
+	State    fleet.State
+	Offered  bool
 }
 
 // Term is the part of a price that put the winner furthest ahead of the runner-up.
@@ -42,16 +45,17 @@ const (
 // Explain makes a pick and acts on none of it.
 func (r *Router) Explain(now time.Duration, req *Request) Explanation {
 	d, err := r.decide(now, req, nil)
-	e := Explanation{Err: err, Steer: d.Steer, KVWaived: d.KVWaived}
+	e := Explanation{Err: err, Rank: -1, Steer: d.Steer, KVWaived: d.KVWaived}
 	if err == nil {
-		e.Winner, e.Waits = d.target.Replica, r.mustWait(now, d, now+d.Yield)
+		e.Winner, e.Rank, e.Waits = d.target.Replica, d.target.ShownRank(), r.mustWait(now, d, now+d.Yield)
 		e.DecidedBy = decidedBy(d, r.candidates)
 		if e.Waits && r.queue.round.Len() >= r.config.MaxQueueLength {
 			e.Err = ErrQueueFull
 		}
 	}
 	for _, t := range req.Pool.targets {
-		view := TargetView{Replica: t.Replica, State: t.Replica.State(now, req.Stream)}
+		view := TargetView{Replica: t.Replica, Rank: t.ShownRank(), State: t.Replica.State(now, req.Stream)}
+		view.Mirrored = t.Mirrors(req.Prompt) && t.View() == fleet.Exact
 		if i := slices.IndexFunc(r.candidates, func(c policy.Candidate) bool { return c.Slot == t.Cache.Slot() }); i >= 0 {
 			view.Candidate, view.Offered = r.candidates[i], true
 		} else {

@@ -4,14 +4,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
 // Lease is a request's place on a target, from booking until Done. Its exported fields never change.
 type Lease struct {
 	Replica *fleet.Replica
-	// CachedTokens is what the index predicts there from keys of the prompt's own kind.
+	Rank    int // -1 if the replica has only one
+	// CachedTokens is what the index predicts there, in any tier, from keys of the prompt's own kind.
 	CachedTokens int
 
 	leg  leg
@@ -52,15 +52,20 @@ func (r *Router) book(now time.Duration, d decision) *Lease {
 	} else if req.Charged {
 		pool.budget.withdraw()
 	}
+	own := r.predict(t, prompt)
 	l := &Lease{
 		Replica:      t.Replica,
-		CachedTokens: t.Reusable(int(r.blocks[d.winner.Slot].Held)*prompt.BlockTokens, prompt.Tokens),
+		Rank:         t.ShownRank(),
+		CachedTokens: slices.Max(own[:]),
 		leg: leg{t, fleet.Work{
-			Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - d.winner.Match[kv.GPU],
+			Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - slices.Max(d.winner.Match[:]),
 			Stream: req.Stream, MaxOutput: req.MaxOutput, Trivial: req.Trivial,
 		}},
 	}
 	t.Start(now, &l.leg.work, prompt, l.CachedTokens, pool.commits)
+	if t.Mirrors(prompt) {
+		t.Promise(&l.leg.work, prompt, r.mirroredAt(d.winner.Slot))
+	}
 	return l
 }
 
@@ -88,7 +93,7 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.
 	l.done = true
 	t, work := l.leg.target, &l.leg.work
 	served := work.Answered() || outcome == Succeeded
-	t.End(now, work, served || (outcome == Cancelled && t.Prefilled(now, work)))
+	t.End(now, work, served || (outcome == Cancelled && t.Prefilled(now, work)), served)
 
 	switch outcome {
 	case Succeeded, Cancelled:

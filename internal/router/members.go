@@ -5,19 +5,35 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
 // AddReplica adds an engine. It gets requests once it is in a pool and has passed a probe.
 func (r *Router) AddReplica(spec fleet.Spec) *fleet.Replica {
 	replica := fleet.NewReplica(spec, &r.config.Health)
-	t := &target{Target: replica.AddTarget(r.index, r.outlines, r.config.DefaultCapacityBlocks)}
-	if slot := t.Cache.Slot(); slot < len(r.targets) {
-		r.targets[slot] = t
-	} else {
-		r.targets = append(r.targets, t)
-	}
+	r.SetRanks(replica, 1)
 	return replica
+}
+
+// SetRanks says how many data-parallel ranks a replica has. Requests on one that it has lost finish there.
+func (r *Router) SetRanks(replica *fleet.Replica, n int) {
+	if n == len(replica.Targets) || replica.Removed() {
+		return
+	}
+	indexes := fleet.Indexes{Blocks: r.index, Outlines: r.outlines, Mirrors: r.mirrors}
+	for _, t := range replica.SetRanks(n, indexes, r.config.DefaultCapacityBlocks) {
+		if slot := t.Cache.Slot(); slot < len(r.targets) {
+			r.targets[slot] = &target{Target: t}
+		} else {
+			r.targets = append(r.targets, &target{Target: t})
+		}
+	}
+	for _, pool := range r.pools {
+		if slices.Contains(pool.replicas, replica) {
+			r.listTargets(pool)
+		}
+	}
 }
 
 // RemoveReplica forgets an engine that is in no pool, and reports false if requests still run there.
@@ -26,11 +42,7 @@ func (r *Router) RemoveReplica(now time.Duration, replica *fleet.Replica) bool {
 		return replica.Removed()
 	}
 	replica.Remove()
-	for _, t := range replica.Targets {
-		r.release(now, r.targets[t.Cache.Slot()])
-		t.Cache.Close()
-		t.Outlines.Close()
-	}
+	r.changed(now, replica)
 	return true
 }
 
@@ -40,8 +52,13 @@ func (r *Router) SetMembers(pool *Pool, replicas []*fleet.Replica) {
 	if len(replicas) > 0 {
 		r.pools = append(r.pools, pool)
 	}
-	pool.replicas, pool.targets = replicas, nil
-	for _, replica := range replicas {
+	pool.replicas = replicas
+	r.listTargets(pool)
+}
+
+func (r *Router) listTargets(pool *Pool) {
+	pool.targets = nil
+	for _, replica := range pool.replicas {
 		for _, t := range replica.Targets {
 			pool.targets = append(pool.targets, r.targets[t.Cache.Slot()])
 		}
@@ -71,6 +88,24 @@ func (r *Router) Reported(now time.Duration, t *fleet.Target, load fleet.Load) {
 		t.Report(now, load, r.config.MaxLoadAge)
 		r.release(now, r.targets[t.Cache.Slot()])
 	}
+}
+
+// Follow takes news about a target's stream of cache events.
+func (r *Router) Follow(now time.Duration, t *fleet.Target, news fleet.Stream) {
+	if !t.Replica.Removed() {
+		t.Follow(now, news)
+	}
+}
+
+// Apply takes a target's next cache events, which it does not keep. Its time follows their blocks, so callers that share
+// the router give it a few at a time. It reports false if one made no sense, which sets the target back to learning.
+func (r *Router) Apply(now time.Duration, t *fleet.Target, events []kv.Event) bool {
+	return t.Apply(now, events)
+}
+
+// SharedIndexBytes estimates the memory of the indexes, but for the part that each target's Holdings gives.
+func (r *Router) SharedIndexBytes() int {
+	return r.index.Bytes() + r.outlines.Bytes() + r.mirrors.Bytes()
 }
 
 // Cordon keeps new requests away from a replica, or lets them back. Those that run there finish.
@@ -143,13 +178,15 @@ type Status struct {
 	EjectedFor        time.Duration
 	Share             float64 // below 1 during its slow start
 	InFlight, Waiting int
-	Queued            time.Duration // the price of the prefill that it has yet to do
-	Reports           []Report      // one for each target that has made any
+	Queued            time.Duration    // the price of the prefill that it has yet to do
+	Reports           []Report         // one for each target that has made any
+	Holdings          []fleet.Holdings // one for each target
 }
 
 // Report is a target's last account of its load.
 type Report struct {
 	fleet.Load
+	Rank    int
 	Age     time.Duration
 	Fresh   bool
 	Outside int
@@ -166,9 +203,10 @@ func (r *Router) Status(now time.Duration, replica *fleet.Replica) Status {
 	}
 	for _, t := range replica.Targets {
 		queued, _ := t.Queued(now)
+		s.Holdings = append(s.Holdings, t.Holdings())
 		s.Queued, s.Waiting = s.Queued+queued, s.Waiting+len(r.targets[t.Cache.Slot()].waiters)
 		if load, age, ok := t.LastReport(now); ok {
-			s.Reports = append(s.Reports, Report{Load: load, Age: age, Fresh: t.Load(now) != nil, Outside: t.Outside()})
+			s.Reports = append(s.Reports, Report{Load: load, Rank: t.Rank, Age: age, Fresh: t.Load(now) != nil, Outside: t.Outside()})
 		}
 	}
 	return s

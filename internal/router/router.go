@@ -12,6 +12,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/cost"
+	"github.com/inferrail/inferrail/internal/router/exact"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/index"
 	"github.com/inferrail/inferrail/internal/router/policy"
@@ -47,6 +48,7 @@ type Router struct {
 	config   Config
 	index    *index.Index
 	outlines *index.Index // with the same slots
+	mirrors  *exact.Index // and again
 	targets  []*target    // by cache slot
 	pools    []*Pool
 	queue    queue
@@ -55,6 +57,8 @@ type Router struct {
 	// Scratch space of the latest offer.
 	candidates    []policy.Candidate
 	blocks, links []index.Depth
+	mirrored      []exact.Depth // empty if no mirror has anything
+	nothing       exact.Depth
 	view          policy.Request
 	quote         quote
 }
@@ -69,7 +73,7 @@ type target struct {
 
 // New returns a router with no replica.
 func New(config Config) *Router {
-	return &Router{config: config, index: index.New(), outlines: index.New()}
+	return &Router{config: config, index: index.New(), outlines: index.New(), mirrors: exact.New()}
 }
 
 // Pool is the replicas that serve one model, and the policy that chooses among them.

@@ -49,8 +49,12 @@ type Usage struct {
 // Audit checks the prediction for work that the engine has computed, against its usage or else against its next report.
 func (t *Target) Audit(now time.Duration, w *Work, usage Usage) {
 	c := w.claim
-	switch {
+	switch p := &w.promise; {
 	case c.tokens < minAuditedTokens:
+	case p.open && !p.kept:
+		w.usage = usage // until its events have come
+	case p.blocks > 0 && !t.stream.promises.distrusted && (!p.kept || p.removals != t.stream.removals):
+		// An engine that announces removals meanwhile explains its own misses. One that was emptied has none to make.
 	case usage.HasCached && usage.PromptTokens > 0:
 		// Content keys count tokens by estimate, so shares are compared. For those, only a gross miss is one.
 		promised, served := float64(c.tokens)/float64(w.promptTokens), float64(usage.CachedTokens)/float64(usage.PromptTokens)
@@ -99,6 +103,7 @@ func (t *Target) settle(now time.Duration, c claim, missed bool) {
 		a.forgotten++
 		t.Cache.ForgetUpTo(a.before)
 		t.Outlines.ForgetUpTo(t.Outlines.Now())
+		t.doubtMirror()
 	}
 }
 

@@ -20,7 +20,9 @@ type Load struct {
 // Report applies an engine's own account, which is believed until it is maxAge old.
 func (t *Target) Report(now time.Duration, load Load, maxAge time.Duration) {
 	if load.PrefixQueries < t.load.PrefixQueries || (t.load.StartTime != 0 && load.StartTime != t.load.StartTime) {
-		t.forget()
+		if t.forget(); t.stream.since < t.loadAt { // otherwise its stream has begun anew by itself
+			t.doubtMirror()
+		}
 	}
 	t.load, t.reported = load, true
 	t.loadAt = now - load.Took
@@ -30,7 +32,7 @@ func (t *Target) Report(now time.Duration, load Load, maxAge time.Duration) {
 		t.BlockSize = load.BlockSize
 	}
 	if blocks := t.Replica.KVCapacityBlocks; blocks > 0 {
-		t.resize(blocks * t.BlockSize)
+		t.resize(blocks / len(t.Replica.Targets) * t.BlockSize)
 	} else if load.CapacityTokens > 0 {
 		t.resize(load.CapacityTokens)
 		t.capacityKnown = true

@@ -64,12 +64,13 @@ func (t *Target) finishPrefill(at time.Duration, w *Work) {
 
 // Drain finishes the unseen work that the target should be through with by now.
 func (t *Target) Drain(now time.Duration) {
-	if head := t.prefills.head; head != nil && !head.Stream { // small enough to inline
+	if head := t.prefills.head; head != nil && !head.Stream || t.stream.promises.due != 0 { // small enough to inline
 		t.drainUnseen(now)
 	}
 }
 
 func (t *Target) drainUnseen(now time.Duration) {
+	t.expirePromises(now)
 	for p := &t.prefills; p.head != nil && !p.head.Stream; {
 		end := p.since + cost.Scale(p.head.Price, t.speed.Drain())
 		if end > now {

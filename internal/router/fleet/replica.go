@@ -20,7 +20,7 @@ type Spec struct {
 	ID               string
 	MaxConcurrency   int
 	MaxPending       int // streams that have no first event yet
-	KVCapacityBlocks int // 0 takes the engine's word
+	KVCapacityBlocks int // over all ranks; 0 takes the engine's word
 }
 
 // HealthRules say when a replica leaves rotation, and how it comes back.
@@ -41,6 +41,7 @@ type Replica struct {
 	Targets []*Target
 
 	rules *HealthRules
+	ranks []*Target // Targets, and those of ranks that the engine no longer has
 
 	up, cordoned, removed bool
 	cold                  bool          // its process has not been seen to run: it is new, or its port was closed
@@ -129,6 +130,11 @@ func (r *Replica) Cordoned() bool { return r.cordoned }
 // Remove takes the replica out for good.
 func (r *Replica) Remove() {
 	r.Probed(0, Closed, false)
+	for _, t := range r.ranks {
+		t.Follow(0, StreamEnded)
+		t.Cache.Close()
+		t.Outlines.Close()
+	}
 	r.removed = true
 }
 
@@ -162,6 +168,7 @@ func (r *Replica) Probed(now time.Duration, result Probe, atWork bool) {
 		r.up, r.cold, r.vouchedUntil = false, true, 0
 		for _, t := range r.Targets {
 			t.forget() // the process is gone, and its memory with it
+			t.doubtMirror()
 		}
 	}
 }

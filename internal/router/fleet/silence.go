@@ -87,6 +87,9 @@ func (r *Replica) Watch(now time.Duration, signs Signs) Silence {
 		r.progressed(r.watchedAt, now)
 	}
 	r.watchedAt = now
+	for _, t := range r.Targets {
+		t.Expire(now)
+	}
 	silence := Excused
 	switch limit := r.rules.StallTimeout; {
 	case r.owed.count == 0:

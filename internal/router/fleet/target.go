@@ -5,6 +5,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/cost"
+	"github.com/inferrail/inferrail/internal/router/exact"
 	"github.com/inferrail/inferrail/internal/router/index"
 )
 
@@ -14,6 +15,7 @@ const DefaultBlockSize = 16
 // Target is the unit of routing: one KV cache and one scheduler.
 type Target struct {
 	Replica   *Replica
+	Rank      int
 	Key       uint64 // stands for the target in hashes; the same in every gateway
 	Cache     *index.Cache
 	Outlines  *index.Cache // the same prompts by outline, apart so that they take no room from the blocks
@@ -32,19 +34,51 @@ type Target struct {
 	peak                    peak
 	outside                 int
 	audit                   audit
+	restarts                int
+	stream                  stream
 }
 
-// AddTarget gives the replica one more target, with a cache of defaultBlocks until a better figure is known.
-func (r *Replica) AddTarget(blocks, outlines *index.Index, defaultBlocks int) *Target {
-	t := &Target{Replica: r, BlockSize: DefaultBlockSize, capacityKnown: r.KVCapacityBlocks > 0}
-	t.Key = kv.Root(r.ID).Lo + uint64(len(r.Targets))
-	if t.capacityKnown {
-		defaultBlocks = r.KVCapacityBlocks
+// Indexes are the trees that all targets share. A target has the same slot in each.
+type Indexes struct {
+	Blocks, Outlines *index.Index
+	Mirrors          *exact.Index
+}
+
+// SetRanks gives the replica a target for each of n data-parallel ranks, with a cache of defaultBlocks until a better
+// figure is known. It returns those that it had to make.
+func (r *Replica) SetRanks(n int, x Indexes, defaultBlocks int) (made []*Target) {
+	for _, t := range r.Targets {
+		t.forget() // the engine has restarted, or was taken for one cache
 	}
-	t.Cache, t.Outlines = blocks.NewCache(0), outlines.NewCache(0)
-	t.resize(defaultBlocks * t.BlockSize)
-	r.Targets = append(r.Targets, t)
-	return t
+	for len(r.ranks) < n {
+		t := &Target{Replica: r, Rank: len(r.ranks), BlockSize: DefaultBlockSize, capacityKnown: r.KVCapacityBlocks > 0}
+		t.Key = kv.Root(r.ID).Lo + uint64(t.Rank)
+		t.Cache, t.Outlines = x.Blocks.NewCache(0), x.Outlines.NewCache(0)
+		t.stream.mirror = x.Mirrors.NewMirror(t.Cache.Slot())
+		if t.capacityKnown {
+			defaultBlocks = r.KVCapacityBlocks / n
+		}
+		t.resize(defaultBlocks * t.BlockSize)
+		r.ranks, made = append(r.ranks, t), append(made, t)
+	}
+	r.Targets = r.ranks[:n]
+	return made
+}
+
+// Rank returns the target of a rank that the replica has or once had, and otherwise nil.
+func (r *Replica) Rank(rank int) *Target {
+	if rank >= len(r.ranks) || r.removed {
+		return nil
+	}
+	return r.ranks[rank]
+}
+
+// ShownRank is the target's rank, or -1 if its replica has no other.
+func (t *Target) ShownRank() int {
+	if len(t.Replica.Targets) == 1 {
+		return -1
+	}
+	return t.Rank
 }
 
 func (t *Target) resize(capacityTokens int) {
@@ -52,7 +86,11 @@ func (t *Target) resize(capacityTokens int) {
 	t.Outlines.Resize(capacityTokens)
 }
 
+// forget drops what the approximate index has of the target.
 func (t *Target) forget() {
+	if t.Cache.HeldTokens() > 0 {
+		t.restarts++
+	}
 	t.Cache.Clear()
 	t.Outlines.Clear()
 	t.audit.misses, t.audit.pending = 0, nil
@@ -108,6 +146,8 @@ type Work struct {
 	promptTokens int
 	exact        bool
 	claim        claim
+	usage        Usage
+	promise      promise
 }
 
 // Answered reports whether the engine has produced output for the work.
@@ -154,17 +194,21 @@ func (t *Target) FirstToken(now time.Duration, w *Work) {
 	if w.answered = true; !w.Trivial {
 		t.Replica.Produced(now)
 	}
+	t.await(now, w)
 	t.finishPrefill(now, w)
 	t.stopWaiting(now, w)
 }
 
-// End takes work off the target, however it went. Unless its prompt was computed, its record is taken back.
-func (t *Target) End(now time.Duration, w *Work, computed bool) {
+// End takes work off the target, however it went. Unless its prompt was computed, its record is taken back. served
+// says that the engine has shown as much.
+func (t *Target) End(now time.Duration, w *Work, computed, served bool) {
 	if t.Drain(now); !w.answered {
 		t.busyUntil -= w.Price
 		t.stopWaiting(now, w)
 	}
-	t.Cache.Release(&w.blocks, computed)
+	if !t.outlives(now, w, served) {
+		t.Cache.Release(&w.blocks, computed)
+	}
 	t.Outlines.Release(&w.outline, computed)
 	t.peak.recent(now, t.inFlight)
 	t.inFlight--

@@ -17,6 +17,7 @@ import (
 type Index struct {
 	runs   map[uint64]*run // by first hash
 	caches []*Cache        // by slot
+	blocks int             // that the runs have room for
 	free   []int32         // slots whose cache is closed
 	spares spares
 }
@@ -45,6 +46,12 @@ type holder struct {
 // New returns an empty index.
 func New() *Index {
 	return &Index{runs: map[uint64]*run{}, spares: spares{bySize: map[int][][]uint64{}}}
+}
+
+// Bytes estimates the memory of the tree.
+func (x *Index) Bytes() int {
+	const perRun, perBlock = 240, 8
+	return len(x.runs)*perRun + (x.blocks+x.spares.blocks)*perBlock
 }
 
 // Depth is how many leading blocks of a prompt a cache holds, and how many of those a request in flight uses.
@@ -127,6 +134,7 @@ func (x *Index) reweigh(r *run, blockTokens int) {
 
 func (x *Index) newRun(blocks, blockTokens int, parent *run) *run {
 	memory := x.spares.take(blocks)
+	x.blocks += cap(memory)
 	return &run{hashes: memory, memory: memory, blockTokens: blockTokens, parent: parent}
 }
 
@@ -157,6 +165,8 @@ func (x *Index) split(lower *run, n int) *run {
 	clear(lower.holders[len(remaining):])
 	if lower.holders = remaining; len(remaining) > 0 {
 		x.runs[lower.hashes[0]] = lower
+	} else {
+		x.blocks -= cap(lower.memory)
 	}
 	return upper
 }
@@ -178,6 +188,7 @@ func (x *Index) drop(r *run, i int) {
 	r.holders[i], r.holders[last] = r.holders[last], holder{}
 	if r.holders = r.holders[:last]; last == 0 {
 		delete(x.runs, r.hashes[0])
+		x.blocks -= cap(r.memory)
 		x.spares.keep(r.memory)
 	}
 }
