@@ -46,7 +46,7 @@ test-engines: $(VENV)/installed $(VLLM_VENV)/installed ## Route conversations to
 	INFERRAIL_VLLM_VENV="$(CURDIR)/$(VLLM_VENV)" HF_HOME="$(CURDIR)/.cache/huggingface" $(VENV)/bin/pytest -s tests/engines
 
 test-tokenizers: $(TOKENIZERS_VENV)/installed ## Compare some hundred generated tokenizers with transformers itself
-	$(TOKENIZERS_VENV)/bin/python tests/tokenizers/variants.py --seed 2 --texts 3000 --mixes 280 .cache/variants.json.gz
+	TRANSFORMERS_VERBOSITY=error $(TOKENIZERS_VENV)/bin/python tests/tokenizers/variants.py --seed 2 --texts 3000 --mixes 280 .cache/variants.json.gz
 	INFERRAIL_TOKENIZER_VARIANTS="$(CURDIR)/.cache/variants.json.gz" go test -run Variants ./internal/prompt/tokenizer
 
 # Go fuzzes one target of one package at a time.
@@ -64,7 +64,7 @@ bench: ## Measure the router, and the gateway's CPU beside nginx's (needs nginx,
 	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
 
 bench-tokenizers: $(TOKENIZERS_VENV)/installed ## Measure the corpus's tokenizers beside Hugging Face's and fastokens
-	$(TOKENIZERS_VENV)/bin/python tests/tokenizers/bench.py "$(CORPUS)/tokenizers"
+	TRANSFORMERS_VERBOSITY=error $(TOKENIZERS_VENV)/bin/python tests/tokenizers/bench.py "$(CORPUS)/tokenizers"
 
 report: build ## Run every sweep that results/ lacks, and rebuild bench/report (needs the traces in TRACES)
 	set -e; for sweep in bench/sweeps/*.toml; do bin/inferrail bench sweep $$sweep --traces "$(TRACES)"; done
