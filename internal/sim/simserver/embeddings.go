@@ -8,6 +8,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/inferrail/inferrail/internal/wire/jsonview"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -37,6 +38,9 @@ func (b *batch) answerCohere() (job, *openai.Error) {
 		if b.isSet(name) {
 			b.fail(notSimulated(name))
 		}
+	}
+	if b.isSet("embedding_types") && b.body.Get("embedding_types").Kind() != jsonview.Array {
+		b.fail(wrongType("embedding_types", "a list"))
 	}
 	asked := map[string]bool{"float": b.body.Get("embedding_types").Len() == 0}
 	for encoding := range b.body.Get("embedding_types").Items() {

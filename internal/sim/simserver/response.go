@@ -15,7 +15,7 @@ const (
 	inProgress responseStatus = "in_progress"
 	completed  responseStatus = "completed"
 	incomplete responseStatus = "incomplete"
-	cancelled  responseStatus = "cancelled" //nolint:misspell // the API's spelling
+	cancelled  responseStatus = "cancelled"
 )
 
 // response is one answer of the Responses API. It never changes once it is stored: its status is its generation's.

@@ -140,7 +140,7 @@ func TestBackgroundResponsesOutliveTheirClients(t *testing.T) {
 			exchange{"GET /v1/responses/left?stream=true&starting_after=4", "", `(?s)^200 event: response.output_text.delta\n[^\n]*"sequence_number":5,.*response.completed"}\n\n <end>$`},
 			exchange{"GET /v1/responses/left", "", `"status":"completed"`},
 			exchange{"GET /v1/responses/a", "", `"status":"queued"`},
-			exchange{"POST /v1/responses/a/cancel", "", `^200 .*"status":"cancel+ed"`},
+			exchange{"POST /v1/responses/a/cancel", "", `^200 .*"status":"cancelled"`},
 			exchange{"POST /v1/responses/a/cancel", "", `^400 `},
 			exchange{"POST " + responsesPath, `{"input":"x","background":true,"max_output_tokens":9999}`, `^200 `},
 		)
@@ -172,6 +172,8 @@ func TestAnswersOfTheSmallRoutes(t *testing.T) {
 		exchange{"POST /v1/embeddings", `{"input":[]}`, `^400 .*"body.input"`},
 		exchange{"POST /v1/embeddings", `{"input":"a","encoding_format":"bytes"}`, `^400 .*"encoding_format"`},
 		exchange{"POST /v1/embeddings", `{"input":[` + strings.Repeat("[1],", 8192) + `[1]]}`, `^400 .*limit of 8192 inputs`},
+		exchange{"POST /v2/embed", `{"texts":["a"],"embedding_types":{"float":1}}`, `^400 .*"body.embedding_types"`},
+		exchange{"POST /v2/embed", `{"texts":["a"],"embedding_types":["base64"],"output_dimension":1}`, `"embeddings":{"base64":\["AACAPw=="\]}`},
 		exchange{"POST /v1/audio/transcriptions", `{}`, `^400 .*multipart/form-data`},
 		exchange{"POST " + messagesPath, messages("hi", `,"tool_choice":{"type":"any"}`), `^400 {"type":"error",.*tool_choice`},
 		exchange{"POST " + messagesPath, chat("hi", `,"model":"m"`), `^400 {"error":.*"body.max_tokens"`},
@@ -196,7 +198,7 @@ func FuzzEveryRoute(f *testing.F) {
 	f.Fuzz(func(t *testing.T, n uint8, body string) {
 		s, kind := *server, openai.Kind(int(n)%len(samples()))
 		s.t = t
-		resp, text := s.fetch(http.MethodPost, kind.Path(), body, "Content-Type", contentType(kind))
+		resp, text := s.fetch(http.MethodPost, kind.Paths()[int(n)/len(samples())%len(kind.Paths())], body, "Content-Type", contentType(kind))
 		if status := resp.StatusCode; status != 200 && status != 400 && status != 404 {
 			t.Fatalf("%d %s", status, text)
 		}
