@@ -31,9 +31,15 @@ func findForeignCode(dir fs.FS, o Options) foreignCode {
 		break
 	}
 	names = strings.ToLower(strings.ReplaceAll(names, "_", ""))
-	for _, family := range [...]string{"DeepseekV32", "DeepseekV4", "KimiK3", "Inkling", "ErgoForCausalLM", "Ernie55"} {
+	families := []string{"DeepseekV32", "DeepseekV4", "KimiK3", "Inkling"}
+	if o.Dialect == chat.SGLang {
+		families = append(families, "ErgoForCausalLM", "Ernie55")
+	} else {
+		families = append(families, "HYV4VL", "MoonshotKimia", "UnlimitedOCR2", "ShieldGemma2")
+	}
+	for _, family := range families {
 		if strings.Contains(names, strings.ToLower(family)) {
-			return foreignCode{name: "an encoder for " + family}
+			return foreignCode{name: "their own code for " + family}
 		}
 	}
 	// vLLM also wants Mistral's weights beside these files, but they are seldom fetched for a router. Whoever names a
