@@ -133,7 +133,7 @@ models:
 routing:
   cost_model: {prefill_token_secs: 0.25, prefill_fixed_secs: 2}
 `)
-	want := CostModel{PrefillTokenSecs: 0.25, PrefillPairSecs: 1e-9, DecodeInterferenceSecs: 0.0001}
+	want := CostModel{PrefillTokenSecs: 0.25, PrefillPairSecs: 1e-9, DecodeInterferenceSecs: 0.0001, CPULoadTokenSecs: 5e-6, DiskLoadTokenSecs: 4e-5}
 	if *cfg.Models[0].CostModel != want || cfg.Models[1].CostModel != nil {
 		t.Errorf("got %+v and %+v", cfg.Models[0].CostModel, cfg.Models[1].CostModel)
 	}
