@@ -10,10 +10,11 @@ import (
 // loadPoll is the longest step of an engine that only waits for loads. Its steps go on so that arrivals are served.
 const loadPoll = time.Millisecond
 
-// lookupLower counts the blocks of r from the one at index from on that a lower tier holds, and those of them that only
-// the disk does. All pass through the CPU tier, so they are no more than it has room for.
-func (e *Engine) lookupLower(r *Request, from int) (blocks, onDisk int) {
-	for i := from; i < (r.tokens()-1)/e.config.BlockSize && blocks < e.cpu.free; i++ {
+// lookupLower counts up to most blocks of r, from the one at index from on, that a lower tier holds, and those of them
+// that only the disk does. All pass through the CPU tier, so they are no more than it has room for. The last token is
+// left out as it is on the GPU, though vLLM would load a block that ends with it.
+func (e *Engine) lookupLower(r *Request, from, most int) (blocks, onDisk int) {
+	for i := from; i < (r.tokens()-1)/e.config.BlockSize && blocks < min(most, e.cpu.free); i++ {
 		if h := r.blockHash(i); e.cpu.find(h) == nullBlock {
 			if e.disk.free == 0 || e.disk.find(h) == nullBlock {
 				break
@@ -43,9 +44,10 @@ func (e *Engine) promised() (blocks int) {
 	return blocks
 }
 
-// startLoad takes GPU blocks for the next ones of r, and sets it aside until they are filled. Each tier serves one load
-// at a time.
-func (e *Engine) startLoad(r *Request, blocks, onDisk int, now time.Duration) {
+// startLoad takes GPU blocks for those of r that the lower tiers hold, and sets it aside until they are filled.
+// Each tier serves one load at a time.
+func (e *Engine) startLoad(r *Request, now time.Duration) {
+	blocks, onDisk := e.lookupLower(r, r.stored, maxBlocks)
 	fromCPU, fromDisk := (blocks-onDisk)*e.config.BlockSize, onDisk*e.config.BlockSize
 	r.loadedAt = now
 	if fromCPU > 0 {

@@ -132,15 +132,15 @@ func (e *Engine) admitWaiting(s *step) {
 		if need > e.pool.free {
 			return
 		}
-		switch blocks, onDisk := e.lookupLower(r, len(hits)); {
-		case blocks == 0:
+		switch first, _ := e.lookupLower(r, len(hits), 1); {
+		case first == 0:
 			e.admit(r, hits)
 			e.start(s, r)
 		case need+e.promised() > e.pool.free:
 			return
 		default:
 			e.admit(r, hits)
-			e.startLoad(r, blocks, onDisk, s.start)
+			e.startLoad(r, s.start)
 		}
 	}
 }
