@@ -47,6 +47,7 @@ func newBenchCompareCommand() *cobra.Command {
 	flags.BoolVar(&p.EngineCurve, "engine-curve", false, "give the engines step times that do not follow the router's formula")
 	flags.Float64Var(&p.NonStreamed, "non-streamed", 0, "the `share` of requests that is not streamed")
 	flags.BoolVar(&p.WaitForAnswers, "wait-for-answers", false, "send a conversation's next turn after its last answer, not on schedule")
+	registerCacheFlags(cmd, &p.Caches)
 	flags.StringVar(&o.out, "out", "", "a `folder` to save results in, for bench report")
 	o.register(cmd)
 	flags.Lookup("rate").DefValue, flags.Lookup("speeds").DefValue = "", "" // or help shows "(default [])"

@@ -155,7 +155,7 @@ func (f *sweepRunFlags) execute(cmd *cobra.Command, store *sweep.Store, runs []s
 func loopbackFleet(stderr io.Writer) sweep.Fleet {
 	log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	return func(ctx context.Context, name string, seed uint64, engines []engine.Config, use func(gatewayURL string) error) error {
-		local := server.Local{Config: fleetsim.GatewayConfig(name, engines[0].Latency)}
+		local := server.Local{Config: fleetsim.GatewayConfig(name, engines[0])}
 		local.Config.Tokenizer.Default, local.Config.Routing.Seed = prompt.Sim, seed
 		for _, e := range engines {
 			sim := simserver.DefaultConfig()

@@ -22,6 +22,7 @@ type planOptions struct {
 	traffic  trafficFlags
 	question plan.Question
 	profile  string
+	caches   profile.Caches
 	slo      measure.SLO
 	json     bool
 }
@@ -50,6 +51,7 @@ func newPlanCommand() *cobra.Command {
 	flags.StringSliceVar(&q.Policies, "policy", []string{plan.Baseline, policy.FleetCost}, "`names` with commas: "+strings.Join(policy.AllNames(), ", "))
 	flags.DurationVar(&o.slo.TTFT, "slo-ttft", 0, "the longest wait for a first token (default: 5s for the large profile, else 2s)")
 	flags.DurationVar(&o.slo.TPOT, "slo-tpot", 0, "the longest mean time for each later token (default 100ms)")
+	registerCacheFlags(cmd, &o.caches)
 	flags.Uint64Var(&q.Seed, "seed", 1, "makes the arrivals and breaks ties; equal seeds give equal answers")
 	flags.BoolVar(&o.json, "json", false, "print JSON in place of the table")
 	// Registering fails only for a flag that does not exist.
@@ -83,6 +85,9 @@ func (o *planOptions) checkNumbers(cmd *cobra.Command) error {
 	q, given := &o.question, cmd.Flags().Changed
 	if err := o.traffic.spec.Validate(); err != nil {
 		return usagef("%w", err)
+	}
+	if key, err := o.caches.Check(); err != nil {
+		return usagef("%s: %w", compareFlagFor(key), err)
 	}
 	switch {
 	case given("replicas") && (q.Replicas < 1 || q.Replicas > capacity.MaxReplicas):
@@ -125,6 +130,9 @@ func (o *planOptions) load(ctx context.Context) (err error) {
 	}
 	if q.Profile, err = profile.Load(cmp.Or(o.profile, preset)); err != nil {
 		return err
+	}
+	if key, err := o.caches.AddTo(&q.Profile.Engine); err != nil {
+		return usagef("%s: %w", compareFlagFor(key), err)
 	}
 	slo := &q.Profile.SLO
 	slo.TTFT, slo.TPOT = cmp.Or(o.slo.TTFT, slo.TTFT), cmp.Or(o.slo.TPOT, slo.TPOT)

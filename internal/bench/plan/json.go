@@ -5,6 +5,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/inferrail/inferrail/internal/bench/profile"
 )
 
 // document is the public shape of a report. Keys may be added, and none may change. What has no answer is null.
@@ -13,13 +15,16 @@ type document struct {
 	Simulated bool   `json:"simulated"`
 	Traffic   string `json:"traffic"`
 	// RateRPS is the traffic that the fleet has to carry.
-	RateRPS     *float64 `json:"rate_rps"`
-	Profile     string   `json:"profile"`
-	SLOTTFTSecs float64  `json:"slo_ttft_secs"`
-	SLOTPOTSecs float64  `json:"slo_tpot_secs"`
-	Seed        uint64   `json:"seed"`
-	Warnings    []string `json:"warnings"`
-	Assumptions []string `json:"assumptions"`
+	RateRPS         *float64 `json:"rate_rps"`
+	Profile         string   `json:"profile"`
+	SLOTTFTSecs     float64  `json:"slo_ttft_secs"`
+	SLOTPOTSecs     float64  `json:"slo_tpot_secs"`
+	Seed            uint64   `json:"seed"`
+	Index           string   `json:"index"`
+	CPUCacheTokens  int      `json:"cpu_cache_tokens"`
+	DiskCacheTokens int      `json:"disk_cache_tokens"`
+	Warnings        []string `json:"warnings"`
+	Assumptions     []string `json:"assumptions"`
 }
 
 type row struct {
@@ -44,6 +49,11 @@ func (r *Report) WriteJSON(w io.Writer) error {
 		Simulated: true, Traffic: r.Source.String(), RateRPS: nullUnless(r.demand() > 0, r.demand()), Profile: r.Profile.Name,
 		SLOTTFTSecs: r.Profile.SLO.TTFT.Seconds(), SLOTPOTSecs: r.Profile.SLO.TPOT.Seconds(), Seed: r.Seed,
 		Warnings: r.warnings(), Assumptions: r.assumptions(),
+	}
+	e := r.Profile.Engine
+	d.Index, d.CPUCacheTokens, d.DiskCacheTokens = profile.Approximate, e.Offload.CPUBlocks*e.BlockSize, e.Offload.DiskBlocks*e.BlockSize
+	if e.Events {
+		d.Index = profile.Exact
 	}
 	sizing := r.Replicas == 0
 	for i := range r.Results {

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,11 +50,30 @@ func (r *Report) assumptions() []string {
 			p.Name, origin, seconds(l.Prefill(typicalPrompt, 0).Seconds()), grouped(typicalPrompt), seconds(l.DecodeToken.Seconds()),
 			cache, grouped(e.MaxModelLen), grouped(e.MaxNumBatchedTokens), counted(e.MaxNumSeqs, "sequence")),
 	}
-	return append(append(lines, p.Notes...),
+	return append(slices.Concat(lines, p.Notes, caches(e)),
 		"Fleet: equal replicas behind one gateway, which has the model's tokenizer. None fails and none is spare, so add your own headroom.",
 		"Clients: they stream every answer, and send on schedule however slow the fleet is.",
 		fmt.Sprintf("Method: one seed (%d). The first %s of requests warm the caches and are not counted.", r.Seed, percent(measure.DefaultWarmup)),
 	)
+}
+
+// caches words the tiers below the GPU and the exact index, if there are any.
+func caches(e engine.Config) (lines []string) {
+	if o := e.Offload; o.CPUBlocks > 0 {
+		text := fmt.Sprintf("Tiers: each replica also keeps %s tokens of prompts in CPU memory, and loads one in %v.",
+			grouped(o.CPUBlocks*e.BlockSize), o.CPULoadToken)
+		if o.DiskBlocks > 0 {
+			text += fmt.Sprintf(" On disk it keeps %s, and loads one in %v.", grouped(o.DiskBlocks*e.BlockSize), o.DiskLoadToken)
+		}
+		if !e.Events {
+			text += " The gateway sees tiers only with --index exact."
+		}
+		lines = append(lines, text)
+	}
+	if e.Events {
+		lines = append(lines, "Index: exact. The engines publish their cache events, and the gateway follows them.")
+	}
+	return lines
 }
 
 // warnings lists what makes these answers weaker than usual.

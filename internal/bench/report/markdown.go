@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/inferrail/inferrail/internal/bench/capacity"
@@ -139,16 +140,34 @@ func (p *page) sweep(cases []*Case) {
 			}
 			return share(r.HitRate)
 		}))
+		p.predictions(searches)
 		p.setups(searches)
 	}
 	if searches := pick(cases, sweep.ReplicasSearch, ""); len(searches) > 0 {
 		p.say("**The fewest replicas that sustain the rate on every seed.** %s \"No fleet\" means that adding replicas had stopped helping.",
 			source(mode))
 		p.table(1, policyTable(searches, (*Row).replicasText))
+		p.predictions(searches)
 		p.setups(searches)
 	}
 	for _, c := range pick(cases, sweep.NoSearch, "") {
 		p.rates(c, heading)
+	}
+}
+
+const predictionsHeading = "**Right predictions: requests whose cached tokens were what the router expected.** %s"
+
+// predictions covers the searches that name their index, each at the run that it settled on.
+func (p *page) predictions(searches []*Case) {
+	searches = slices.DeleteFunc(slices.Clone(searches), func(c *Case) bool { return c.Spec.Index == "" })
+	if len(searches) > 0 {
+		p.say(predictionsHeading, source(searches[0].Spec.Mode))
+		p.table(1, policyTable(searches, func(r *Row) string {
+			if !r.met() {
+				return "SLO not met"
+			}
+			return r.predictionsText()
+		}))
 	}
 }
 
@@ -166,7 +185,7 @@ func (p *page) rates(c *Case, heading string) {
 	from := source(c.Spec.Mode)
 	if len(c.byRate()) == 1 {
 		p.say("**At %s requests a second.** %s", exact(c.Rows[0].Rate), from)
-		p.table(1, figuresTable(c.Rows))
+		p.table(1, c.figuresTable(c.Rows))
 		return
 	}
 	p.chart(kneeChart(c), "knee", heading, c.Label.Point)
@@ -182,6 +201,10 @@ func (p *page) rates(c *Case, heading string) {
 	p.table(0, rateTable(c, func(r *Row) string { return number(r.GoodputRPS) }))
 	p.say("**Hit rate.** %s", from)
 	p.table(0, rateTable(c, func(r *Row) string { return share(r.HitRate) }))
+	if c.Spec.Index != "" {
+		p.say(predictionsHeading, from)
+		p.table(0, rateTable(c, (*Row).predictionsText))
+	}
 }
 
 func (p *page) singles(list []Single) {

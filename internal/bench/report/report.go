@@ -47,14 +47,15 @@ type Row struct {
 	Replicas  int       `json:"replicas,omitzero"`     // the most that any seed needed
 	BySeed    []float64 `json:"by_seed,omitempty"`
 
-	// Means over the seeds, except that Errors is their sum. A search keeps only the hit rate.
-	HitRate      float64 `json:"hit_rate"`
-	Attainment   float64 `json:"attainment,omitzero"`
-	GoodputRPS   float64 `json:"goodput_rps,omitzero"`
-	TTFTMeanSecs float64 `json:"ttft_mean_secs,omitzero"`
-	TTFTP99Secs  float64 `json:"ttft_p99_secs,omitzero"`
-	TPOTMeanSecs float64 `json:"tpot_mean_secs,omitzero"`
-	Errors       int     `json:"errors,omitzero"`
+	// Means over the seeds, except that Errors is their sum. A search keeps only the first two.
+	HitRate          float64 `json:"hit_rate"`
+	PredictedExactly float64 `json:"predicted_exactly,omitzero"`
+	Attainment       float64 `json:"attainment,omitzero"`
+	GoodputRPS       float64 `json:"goodput_rps,omitzero"`
+	TTFTMeanSecs     float64 `json:"ttft_mean_secs,omitzero"`
+	TTFTP99Secs      float64 `json:"ttft_p99_secs,omitzero"`
+	TPOTMeanSecs     float64 `json:"tpot_mean_secs,omitzero"`
+	Errors           int     `json:"errors,omitzero"`
 }
 
 func (r *Row) met() bool { return r.MetSeeds == len(r.Seeds) }
@@ -126,6 +127,7 @@ func newRow(runs []sweep.Result) *Row {
 	}
 	spec := runs[0].Spec
 	row := &Row{Policy: spec.Policy, Rate: spec.Rate, HitRate: mean(func(o *sweep.Outcome) float64 { return o.Figures.HitRate })}
+	row.PredictedExactly = mean(func(o *sweep.Outcome) float64 { return o.Figures.PredictedExactly })
 	for _, r := range runs {
 		row.Seeds = append(row.Seeds, r.Spec.Seed)
 		if r.Outcome.Met {

@@ -85,13 +85,19 @@ func figuresHead() []string {
 }
 
 // figuresTable has a row for each policy at one rate.
-func figuresTable(rows []*Row) [][]string {
+func (c *Case) figuresTable(rows []*Row) [][]string {
 	table := [][]string{append([]string{"Policy"}, figuresHead()...)}
 	for _, r := range rows {
 		table = append(table, []string{
 			r.Policy, percent(r.Attainment), number(r.GoodputRPS), share(r.HitRate),
 			seconds(r.TTFTMeanSecs), seconds(r.TTFTP99Secs), seconds(r.TPOTMeanSecs), strconv.Itoa(r.Errors),
 		})
+	}
+	if c.Spec.Index != "" {
+		table[0] = append(table[0], "Right predictions")
+		for i, r := range rows {
+			table[i+1] = append(table[i+1], r.predictionsText())
+		}
 	}
 	return table
 }
@@ -125,7 +131,7 @@ func (r *Report) PrintRates(w io.Writer) error {
 		fmt.Fprintf(columns, "%s.\n%s\n", Flat(c.setup()), source(c.Spec.Mode))
 		for _, rows := range c.byRate() {
 			fmt.Fprintf(columns, "\nAt %s requests a second:\n", exact(rows[0].Rate))
-			for _, line := range figuresTable(rows) {
+			for _, line := range c.figuresTable(rows) {
 				fmt.Fprintln(columns, strings.Join(line, "\t"))
 			}
 		}

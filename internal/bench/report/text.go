@@ -62,6 +62,11 @@ func (r *Row) replicasText() string {
 	return strconv.Itoa(r.Replicas)
 }
 
+// predictionsText rounds down, so that a share which misses a target never reads as if it met it.
+func (r *Row) predictionsText() string {
+	return percent(math.Floor((r.PredictedExactly+slack)*1000) / 1000)
+}
+
 func (r *Row) missedOn() string {
 	if r.MetSeeds == 0 {
 		return ""
@@ -111,6 +116,7 @@ func (c *Case) setup() string {
 	if s.WaitForAnswers {
 		parts = append(parts, "clients wait for answers")
 	}
+	parts = append(parts, c.caches()...)
 	if s.Requests > 0 {
 		parts = append(parts, fmt.Sprintf("%s, the first %s%% as warm-up", count(s.Requests, "request"), number(100*s.Warmup)))
 	}
@@ -128,6 +134,22 @@ func (c *Case) setup() string {
 		parts = append(parts, count(c.LeftOut, "run")+" left out, for want of the same seed from every policy")
 	}
 	return strings.Join(parts, "; ")
+}
+
+// caches describes the index and the tiers, where the case names any.
+func (c *Case) caches() (parts []string) {
+	e := &c.Spec.Engine
+	if c.Spec.Index != "" {
+		parts = append(parts, c.Spec.Index+" index")
+	}
+	tier := func(name string, blocks int, loadSecs float64) {
+		if blocks > 0 {
+			parts = append(parts, fmt.Sprintf("a %s tier of %s at %s µs each", name, count(blocks*e.BlockSize, "token"), number(1e6*loadSecs)))
+		}
+	}
+	tier("CPU", e.CPUBlocks, e.CPULoadTokenSecs)
+	tier("disk", e.DiskBlocks, e.DiskLoadTokenSecs)
+	return parts
 }
 
 // Flat puts a user's text on one line, without the characters that steer a terminal or break XML.

@@ -41,6 +41,11 @@ func settings(p *Point) []setting {
 		{"engine_curve", one(&p.EngineCurve, asBool)},
 		{"non_streamed", one(&p.NonStreamed, asNumber)},
 		{"wait_for_answers", one(&p.WaitForAnswers, asBool)},
+		{"index", one(&p.Caches.Index, asText)},
+		{"cpu_cache_tokens", one(&p.Caches.CPUTokens, asSize)},
+		{"disk_cache_tokens", one(&p.Caches.DiskTokens, asSize)},
+		{"cpu_load_token", one(&p.Caches.CPULoadToken, asDuration)},
+		{"disk_load_token", one(&p.Caches.DiskLoadToken, asDuration)},
 		{"tags", list(&p.Tags, asName)},
 	}
 }
@@ -149,6 +154,14 @@ func asCount(value any) (int, error) {
 		return int(x), nil
 	}
 	return 0, wrong("a whole number from 1 to 2147483647", value)
+}
+
+// asSize takes 0, with which a point goes without a tier that the others share.
+func asSize(value any) (int, error) {
+	if x, err := asNumber(value); err == nil && x == math.Trunc(x) && within(x, 0, math.MaxInt32) {
+		return int(x), nil
+	}
+	return 0, wrong("a whole number from 0 to 2147483647", value)
 }
 
 func asSeed(value any) (uint64, error) {

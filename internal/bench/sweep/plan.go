@@ -86,9 +86,13 @@ func (pl *planner) template(p *Point) (Run, bool) {
 	} else if l.err != nil {
 		pl.problems.add(p.Where("sharegpt"), "%v", l.err)
 	}
+	key := "profile"
 	prof, err := profile.Load(p.Profile)
+	if err == nil {
+		key, err = p.Caches.AddTo(&prof.Engine)
+	}
 	if err != nil {
-		pl.problems.add(p.Where("profile"), "%v", err)
+		pl.problems.add(p.Where(key), "%v", err)
 	}
 	if l.err != nil || err != nil {
 		return Run{}, false
@@ -97,7 +101,7 @@ func (pl *planner) template(p *Point) (Run, bool) {
 	slo := measure.SLO{TTFT: cmp.Or(p.SLO.TTFT, prof.SLO.TTFT), TPOT: cmp.Or(p.SLO.TPOT, prof.SLO.TPOT)}
 	c := Case{
 		Search: p.Search, Traffic: l.traffic, Engine: describeEngine(prof.Engine), SLO: describeSLO(slo),
-		EngineCurve: p.EngineCurve, NonStreamed: p.NonStreamed, WaitForAnswers: p.WaitForAnswers,
+		EngineCurve: p.EngineCurve, NonStreamed: p.NonStreamed, WaitForAnswers: p.WaitForAnswers, Index: p.Caches.Index,
 	}
 	if slices.ContainsFunc(p.Speeds, func(factor float64) bool { return factor != 1 }) {
 		c.Speeds = p.Speeds

@@ -51,6 +51,7 @@ type Point struct {
 	EngineCurve    bool
 	NonStreamed    float64
 	WaitForAnswers bool
+	Caches         profile.Caches
 
 	// Where names the place that set a key of the sweep file, for the start of a message.
 	Where func(key string) string
@@ -101,6 +102,9 @@ func (p *Point) Check(mode Mode) Problems {
 	}
 
 	if key, err := trafficFault(p.Traffic); err != nil {
+		refuse(key, "%v", err)
+	}
+	if key, err := p.Caches.Check(); err != nil {
 		refuse(key, "%v", err)
 	}
 	if !slices.Contains([]Search{NoSearch, CapacitySearch, ReplicasSearch}, p.Search) {
@@ -164,6 +168,7 @@ func (p *Point) checkLive(refuse func(key, format string, args ...any)) {
 		{"search", p.Search != NoSearch},
 		{"engine_curve", p.EngineCurve},
 		{"non_streamed", p.NonStreamed != 0},
+		{"index", p.Caches.Index == profile.Exact},
 	} {
 		if virtual.set {
 			refuse(virtual.key, "works only in virtual time: drop it, or --live")

@@ -61,6 +61,8 @@ type Figures struct {
 	TTFTP50Secs  float64 `json:"ttft_p50_secs"`
 	TTFTP99Secs  float64 `json:"ttft_p99_secs"`
 	TPOTMeanSecs float64 `json:"tpot_mean_secs"`
+	// PredictedExactly is the share of requests whose cached tokens the router foretold. Only a run that names its index has it.
+	PredictedExactly float64 `json:"predicted_exactly,omitzero"`
 }
 
 // FiguresOf keeps the part of a summary that reports use.
@@ -123,7 +125,7 @@ func (r *Result) check() error {
 		return fmt.Errorf("outcome is met with %d replicas at %g requests a second", o.Replicas, o.Rate)
 	}
 	f := &o.Figures
-	for _, x := range []float64{f.Attainment, f.GoodputRPS, f.HitRate, f.TTFTMeanSecs, f.TTFTP50Secs, f.TTFTP99Secs, f.TPOTMeanSecs} {
+	for _, x := range []float64{f.Attainment, f.GoodputRPS, f.HitRate, f.TTFTMeanSecs, f.TTFTP50Secs, f.TTFTP99Secs, f.TPOTMeanSecs, f.PredictedExactly} {
 		if !within(x, 0, 1e12) {
 			return fmt.Errorf("outcome.figures holds %g, which no run measures", x)
 		}

@@ -143,6 +143,11 @@ func TestOnlyAChangedSpecificationRunsAgain(t *testing.T) {
 	if done := simulate(t, sweep.Runner{Store: store, Redo: true}, runs[:2]); done != 2 {
 		t.Errorf("redoing two did %d runs", done)
 	}
+	twin := sweep.Result{Format: sweep.Format, Spec: runs[1].Spec}
+	twin.Spec.Mode = sweep.Live
+	if err := store.Save(twin); err != nil {
+		t.Fatal(err)
+	}
 	if strays, err := store.Strays(runs[1:]); err != nil || !slices.Equal(strays, []string{runs[0].Spec.Digest() + ".json"}) {
 		t.Errorf("strays are %v, %v", strays, err)
 	}
@@ -155,6 +160,9 @@ func TestEverySettingReachesTheDigestAndTheRun(t *testing.T) {
 		"", "workload = 'W2'", "replicas = 3", "rates = 4", "requests = 151", "warmup = 0.5", "seeds = 2", "policies = 'random'",
 		"profile = 'large'", "slo_ttft = '150ms'", "slo_tpot = '22ms'", "speeds = 2", "speeds = [2, 1]", "engine_curve = true",
 		"non_streamed = 1", "wait_for_answers = true", "arrivals = 'gamma'", "arrivals = 'gamma'\ncv = 2", "ramp = 'diurnal'",
+		"index = 'approximate'", "index = 'exact'", "cpu_cache_tokens = 1e6", "cpu_cache_tokens = 1e6\ncpu_load_token = '9us'",
+		"cpu_cache_tokens = 20_000\ndisk_cache_tokens = 1e6",
+		"cpu_cache_tokens = 20_000\ndisk_cache_tokens = 1e6\ndisk_load_token = '19us'",
 	} {
 		run := &plan(t, base+change)[0]
 		outcome, err := sweep.Simulate(t.Context(), run)

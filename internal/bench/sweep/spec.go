@@ -53,6 +53,7 @@ type Case struct {
 	EngineCurve    bool      `json:"engine_curve,omitzero"`
 	NonStreamed    float64   `json:"non_streamed,omitzero"`
 	WaitForAnswers bool      `json:"wait_for_answers,omitzero"`
+	Index          string    `json:"index,omitzero"`    // empty is approximate, with no word on the predictions
 	Requests       int       `json:"requests,omitzero"` // 0 in a search, which chooses for itself
 	Warmup         float64   `json:"warmup,omitzero"`
 }
@@ -81,6 +82,11 @@ type Engine struct {
 	PrefillFixedSecs float64 `json:"prefill_fixed_secs"`
 	DecodeTokenSecs  float64 `json:"decode_token_secs"`
 	DecodeSeqSecs    float64 `json:"decode_seq_secs"`
+
+	CPUBlocks         int     `json:"cpu_blocks,omitzero"`
+	DiskBlocks        int     `json:"disk_blocks,omitzero"`
+	CPULoadTokenSecs  float64 `json:"cpu_load_token_secs,omitzero"`
+	DiskLoadTokenSecs float64 `json:"disk_load_token_secs,omitzero"`
 }
 
 func describeEngine(c engine.Config) Engine {
@@ -96,6 +102,11 @@ func describeEngine(c engine.Config) Engine {
 		PrefillFixedSecs: c.Latency.PrefillFixed.Seconds(),
 		DecodeTokenSecs:  c.Latency.DecodeToken.Seconds(),
 		DecodeSeqSecs:    c.Latency.DecodeSeq.Seconds(),
+
+		CPUBlocks:         c.Offload.CPUBlocks,
+		DiskBlocks:        c.Offload.DiskBlocks,
+		CPULoadTokenSecs:  c.Offload.CPULoadToken.Seconds(),
+		DiskLoadTokenSecs: c.Offload.DiskLoadToken.Seconds(),
 	}
 }
 

@@ -62,6 +62,7 @@ func (s *Store) Save(r Result) error {
 }
 
 // Strays lists the JSON files in the folder that belong to none of the runs, such as those of a point since changed.
+// A run's result in the other mode is no stray: a report sets the two side by side.
 func (s *Store) Strays(runs []Run) ([]string, error) {
 	entries, err := os.ReadDir(s.dir)
 	if err != nil {
@@ -69,7 +70,10 @@ func (s *Store) Strays(runs []Run) ([]string, error) {
 	}
 	known := make(map[string]bool, len(runs))
 	for i := range runs {
-		known[runs[i].Spec.Digest()] = true
+		spec := runs[i].Spec
+		for _, spec.Mode = range []Mode{Virtual, Live} {
+			known[spec.Digest()] = true
+		}
 	}
 	var strays []string
 	for _, entry := range entries {

@@ -36,7 +36,7 @@ func Simulate(ctx context.Context, run *Run) (Outcome, error) {
 	} else {
 		a, err = capacity.FewestReplicas(ctx, q, spec.Rate)
 	}
-	return Outcome{Met: a.Met, Unbounded: a.Unbounded, Rate: Round(a.Rate), Replicas: a.Replicas, Figures: FiguresOf(a.Summary)}, err
+	return Outcome{Met: a.Met, Unbounded: a.Unbounded, Rate: Round(a.Rate), Replicas: a.Replicas, Figures: run.figures(a.Summary)}, err
 }
 
 // requests do not depend on the policy or the mode.
@@ -56,5 +56,13 @@ func (r *Run) engines() []engine.Config {
 
 // outcome is that of a run at a fixed rate.
 func (r *Run) outcome(s measure.Summary) Outcome {
-	return Outcome{Met: s.Attainment >= capacity.Attainment, Rate: r.Spec.Rate, Replicas: r.Spec.Replicas, Figures: FiguresOf(s)}
+	return Outcome{Met: s.Attainment >= capacity.Attainment, Rate: r.Spec.Rate, Replicas: r.Spec.Replicas, Figures: r.figures(s)}
+}
+
+func (r *Run) figures(s measure.Summary) Figures {
+	f := FiguresOf(s)
+	if r.Spec.Index != "" && s.Prediction != nil {
+		f.PredictedExactly = Round(s.Prediction.Exact)
+	}
+	return f
 }

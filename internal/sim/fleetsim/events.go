@@ -12,6 +12,8 @@ const (
 	answerReturns
 	scrapeStarts
 	scrapeReturns
+	batchArrives
+	replayReturns
 	tick
 )
 
@@ -21,7 +23,7 @@ type event struct {
 	serial uint64 // orders events of one instant as they were scheduled
 	kind   eventKind
 
-	request int
+	request int // or the number of a batch
 	call    *call
 	replica *replica
 }

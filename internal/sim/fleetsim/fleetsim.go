@@ -1,8 +1,8 @@
 // Package fleetsim runs a fleet in virtual time: the production router core and the simulator's engine core, driven
 // from one heap of events. Equal inputs give equal results. It imports the two cores, config, workload and measure.
 //
-// The router knows no more than it does in life. Requests, first tokens and completions cross a network, metrics
-// arrive late and now and then not at all, and an answer that is not streamed shows nothing until it ends.
+// The router knows no more than it does in life. Requests, first tokens and completions cross a network, metrics and
+// cache events arrive late and now and then not at all, and an answer that is not streamed shows nothing until it ends.
 package fleetsim
 
 import (
@@ -26,7 +26,7 @@ const defaultHop = time.Millisecond
 
 // Config describes a fleet and its clients.
 type Config struct {
-	Engines []engine.Config
+	Engines []engine.Config // the router keeps an exact index of those that have Events
 	Policy  string
 	Seed    uint64
 
@@ -43,6 +43,7 @@ type Config struct {
 type Result struct {
 	Samples []measure.Sample // in the order of the requests
 	Queued  int              // requests that waited in the router
+	Replays int              // gaps in the streams of cache events
 }
 
 // ErrStopped is the error of a run that Watch ended.
@@ -55,15 +56,18 @@ type run struct {
 	now    time.Duration
 	events events
 	random *rand.Rand
+	// Cache events have chances of their own, so that they leave the rest of a run's as they were.
+	feedRandom *rand.Rand
 
-	router     *router.Router
-	pool       *router.Pool
-	replicas   map[*fleet.Replica]*replica
-	blockSize  int
-	scrapeGap  time.Duration
-	tickAt     time.Duration // of the earliest tick on the heap
-	waiting    map[*router.Ticket]*call
-	spareCalls []*call
+	router       *router.Router
+	pool         *router.Pool
+	replicas     map[*fleet.Replica]*replica
+	blockSize    int
+	scrapeGap    time.Duration
+	tickAt       time.Duration // of the earliest tick on the heap
+	waiting      map[*router.Ticket]*call
+	spareCalls   []*call
+	spareBatches []*batch
 
 	requests []workload.Request
 	nextTurn []int  // by request: the turn that waits for its answer, or 0
@@ -100,7 +104,7 @@ func newRun(c Config, requests []workload.Request) (*run, error) {
 	if c.Hop == 0 {
 		c.Hop = defaultHop
 	}
-	defaults := GatewayConfig(c.Policy, c.Engines[0].Latency)
+	defaults := GatewayConfig(c.Policy, c.Engines[0])
 	settings := defaults.RouterConfig()
 	settings.Seed = c.Seed
 	pool, err := router.NewPool(c.Policy, defaults.Routing.PolicySettings(&defaults.Routing.CostModel))
@@ -109,7 +113,7 @@ func newRun(c Config, requests []workload.Request) (*run, error) {
 	}
 	r := &run{
 		Config: c, Result: Result{Samples: make([]measure.Sample, len(requests))},
-		random: rand.New(rand.NewPCG(c.Seed, 0)),
+		random: rand.New(rand.NewPCG(c.Seed, 0)), feedRandom: rand.New(rand.NewPCG(c.Seed, 1)),
 		router: router.New(settings), pool: pool, replicas: map[*fleet.Replica]*replica{},
 		blockSize: c.Engines[0].BlockSize, scrapeGap: defaults.Load.ScrapeInterval,
 		tickAt: fleet.Never, waiting: map[*router.Ticket]*call{},
@@ -133,12 +137,13 @@ func newRun(c Config, requests []workload.Request) (*run, error) {
 
 // GatewayConfig is the config that a policy is measured with: the defaults. The default policy runs uncalibrated, as it
 // does for a user who gives only URLs. The others do not learn, so in fairness they are told an engine's true speed.
-func GatewayConfig(policyName string, l engine.Latency) *config.Config {
-	c := config.Default()
+func GatewayConfig(policyName string, e engine.Config) *config.Config {
+	c, l := config.Default(), e.Latency
 	if c.Routing.DefaultPolicy = policyName; policyName != policy.FleetCost {
 		c.Routing.CostModel = config.CostModel{
 			PrefillTokenSecs: l.PrefillToken.Seconds(), PrefillPairSecs: l.PrefillPairNanos / 1e9,
 			PrefillFixedSecs: l.PrefillFixed.Seconds(), DecodeInterferenceSecs: l.DecodeSeq.Seconds(),
+			CPULoadTokenSecs: e.Offload.CPULoadToken.Seconds(), DiskLoadTokenSecs: e.Offload.DiskLoadToken.Seconds(),
 		}
 	}
 	return c
@@ -163,6 +168,10 @@ func (r *run) handle(e event) {
 		r.answered(e.call)
 	case scrapeReturns:
 		r.router.Reported(r.now, e.replica.routed.Targets[0], e.replica.scraped)
+	case batchArrives:
+		r.receive(e.replica, e.request)
+	case replayReturns:
+		r.replayed(e.replica)
 	case tick:
 		if r.now != r.tickAt {
 			return // another deadline has replaced this one

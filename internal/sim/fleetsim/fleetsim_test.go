@@ -15,7 +15,7 @@ import (
 	"github.com/inferrail/inferrail/internal/sim/fleetsim"
 )
 
-func traffic(t *testing.T, name string, rate float64, count int) []workload.Request {
+func traffic(t testing.TB, name string, rate float64, count int) []workload.Request {
 	source, err := workload.Load(workload.Spec{Workload: name})
 	if err != nil {
 		t.Fatal(err)
@@ -32,7 +32,7 @@ func fleet(policyName string, speeds ...float64) fleetsim.Config {
 	return c
 }
 
-func run(t *testing.T, c fleetsim.Config, requests []workload.Request) (*fleetsim.Result, measure.Summary) {
+func run(t testing.TB, c fleetsim.Config, requests []workload.Request) (*fleetsim.Result, measure.Summary) {
 	t.Helper()
 	result, err := fleetsim.Run(t.Context(), c, requests)
 	if err != nil {

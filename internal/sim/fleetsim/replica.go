@@ -23,12 +23,13 @@ type replica struct {
 	routed   *fleet.Replica
 	stepping bool
 	scraped  fleet.Load // on its way to the router
+	feed     feed
 }
 
 // Faster returns an engine that does everything factor times as fast.
 func Faster(c engine.Config, factor float64) engine.Config {
-	l := &c.Latency
-	for _, d := range []*time.Duration{&l.PrefillToken, &l.PrefillFixed, &l.DecodeToken, &l.DecodeSeq} {
+	l, o := &c.Latency, &c.Offload
+	for _, d := range []*time.Duration{&l.PrefillToken, &l.PrefillFixed, &l.DecodeToken, &l.DecodeSeq, &o.CPULoadToken, &o.DiskLoadToken} {
 		*d = time.Duration(float64(*d) / factor)
 	}
 	l.PrefillPairNanos /= factor
@@ -48,6 +49,9 @@ func (r *run) addReplica(id string, c engine.Config) (*replica, error) {
 	r.replicas[p.routed] = p
 	r.router.Reported(0, p.routed.Targets[0], p.load())
 	r.router.Probed(0, p.routed, fleet.Passed)
+	if c.Events {
+		r.router.Follow(0, p.routed.Targets[0], fleet.StreamWhole)
+	}
 	r.events.push(event{at: time.Duration(r.random.Int64N(int64(r.scrapeGap))), kind: scrapeStarts, replica: p})
 	return p, nil
 }
@@ -104,5 +108,6 @@ func (r *run) endStep(p *replica) {
 			r.events.push(event{at: r.now + r.Hop, kind: answerReturns, call: work.Owner.(*call)})
 		}
 	}
+	r.publish(p)
 	r.beginStep(p)
 }
