@@ -43,6 +43,11 @@ replicas:
     max_pending: 0               # streams with no first event yet; 0 is no cap
     kv_capacity_blocks: 0        # 0 learns it
     api_key_file: ""             # holds the engine's --api-key
+    data_parallel_size: 0        # 0 learns it
+    kv_events:                   # of rank 0; with none set, the engine is asked
+      endpoint: ""               # such as tcp://*:5557, where * is the engine's host
+      listen: ""                 # in place of endpoint, for an engine that connects out
+      replay_endpoint: ""
 
 discovery:
   dns:                           # each address of the url's host becomes a replica
@@ -56,6 +61,8 @@ discovery:
       max_pending: 0
       kv_capacity_blocks: 0
       api_key_file: ""
+      data_parallel_size: 0
+      kv_events: {endpoint: "", listen: "", replay_endpoint: ""}
 
 routing:
   # fleet_cost, cost_model, kv_aware, prefix_hash, least_request, p2c, round_robin or random
@@ -118,6 +125,7 @@ tokenizer:
 
 index:
   default_capacity_blocks: 16384 # when a replica's capacity is neither set nor published
+  kv_events: true                # follow the KV events of engines that publish them
 
 logging:
   level: info                    # debug, info, warn or error

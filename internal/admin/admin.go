@@ -19,6 +19,7 @@ import (
 const (
 	explainPrefix = "/admin/explain"
 	replicasPath  = "/admin/replicas"
+	indexPath     = "/admin/index"
 	modelsPath    = "/admin/models"
 )
 
@@ -49,6 +50,8 @@ func (a *Admin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		a.cordon(w, r, rest)
 	} else if r.URL.Path == replicasPath {
 		a.listReplicas(w, r)
+	} else if r.URL.Path == indexPath {
+		a.showIndex(w, r)
 	} else if r.URL.Path == modelsPath {
 		a.listModels(w, r)
 	} else {
@@ -57,8 +60,8 @@ func (a *Admin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func noRoute(w http.ResponseWriter, r *http.Request) {
-	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no route %.200s. The admin port serves GET %s, GET %s, "+
-		"POST %[3]s/ID/cordon and /uncordon, and POST %s followed by an inference route.", r.URL.Path, modelsPath, replicasPath, explainPrefix))
+	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no route %.200s. The admin port serves GET %s, %s and %s, "+
+		"POST %[4]s/ID/cordon and /uncordon, and POST %s followed by an inference route.", r.URL.Path, indexPath, modelsPath, replicasPath, explainPrefix))
 }
 
 func writeJSON(w http.ResponseWriter, value any) {

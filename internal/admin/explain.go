@@ -22,6 +22,7 @@ type explanation struct {
 	PromptTokens int           `json:"prompt_tokens"`
 	Blocks       int           `json:"blocks"`
 	Winner       *string       `json:"winner"`
+	WinnerRank   *int          `json:"winner_rank,omitzero"`
 	DecidedBy    router.Term   `json:"decided_by,omitzero"`
 	Steered      policy.Steer  `json:"steered,omitzero"`
 	KVWaived     bool          `json:"kv_waived,omitzero"`
@@ -32,6 +33,8 @@ type explanation struct {
 
 type replicaView struct {
 	Replica      string       `json:"replica"`
+	Rank         *int         `json:"rank,omitzero"`
+	Index        string       `json:"index"`
 	Offered      bool         `json:"offered"`
 	State        fleet.State  `json:"state"`
 	InFlight     int          `json:"in_flight"`
@@ -39,6 +42,8 @@ type replicaView struct {
 	Outside      int          `json:"outside,omitzero"`
 	KVUsage      float64      `json:"kv_usage"`
 	CachedTokens int          `json:"cached_tokens"`
+	CPUTokens    int          `json:"cpu_tokens,omitzero"`
+	DiskTokens   int          `json:"disk_tokens,omitzero"`
 	QueuedSecs   float64      `json:"queued_secs"`
 	Pace         float64      `json:"pace,omitzero"`
 	Guard        policy.Guard `json:"guard,omitzero"`
@@ -78,15 +83,17 @@ func describe(call *gateway.Call, e router.Explanation) explanation {
 	if e.Err != nil {
 		out.Rejected = e.Err.Error()
 	} else {
-		out.Winner = &e.Winner.ID
+		out.Winner, out.WinnerRank = &e.Winner.ID, rank(e.Rank)
 	}
 	for _, t := range e.Targets {
 		view := replicaView{
-			Replica: t.Replica.ID, Offered: t.Offered, State: t.State,
+			Replica: t.Replica.ID, Rank: rank(t.Rank), Index: modeName(t.Mirrored), Offered: t.Offered, State: t.State,
 			InFlight: t.InFlight, Waiting: t.Waiting, Outside: t.Outside, KVUsage: t.KVUsage,
 			CachedTokens: t.Match[kv.GPU], QueuedSecs: secs(t.Queued), Pace: math.Round(t.Pace*1e3) / 1e3, Guard: t.Guard,
 			Estimate: estimate{secs(t.Estimate.Queue), secs(t.Estimate.Prefill), secs(t.Estimate.Tier), secs(t.Estimate.TTFT())},
 		}
+		view.CPUTokens = max(t.Match[kv.CPU]-t.Match[kv.GPU], 0)
+		view.DiskTokens = max(t.Match[kv.Disk]-t.Match[kv.GPU]-view.CPUTokens, 0)
 		switch out.Policy {
 		case policy.FleetCost:
 			view.CostSecs = secs(time.Duration(t.Score))
@@ -96,6 +103,14 @@ func describe(call *gateway.Call, e router.Explanation) explanation {
 		out.Replicas = append(out.Replicas, view)
 	}
 	return out
+}
+
+// rank leaves out the -1 of a replica that has only one.
+func rank(n int) *int {
+	if n < 0 {
+		return nil
+	}
+	return &n
 }
 
 func secs(d time.Duration) float64 {

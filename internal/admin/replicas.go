@@ -16,6 +16,7 @@ type replicaStatus struct {
 	URL            string      `json:"url"`
 	Address        string      `json:"address,omitzero"`
 	Models         []string    `json:"models"`
+	Ranks          int         `json:"ranks"`
 	State          fleet.State `json:"state"`
 	Healthy        bool        `json:"healthy"`
 	Leaving        bool        `json:"leaving,omitzero"`
@@ -52,13 +53,17 @@ func (a *Admin) listReplicas(w http.ResponseWriter, r *http.Request) {
 func (a *Admin) status(m *roster.Member) replicaStatus {
 	s := a.Dispatcher.Status(m.Replica)
 	out := replicaStatus{
-		ID: m.Config.ID, URL: m.Config.URL, Address: m.Config.Address, Models: m.Entry.Serves(),
+		ID: m.Config.ID, URL: m.Config.URL, Address: m.Config.Address, Models: m.Entry.Serves(), Ranks: len(s.Holdings),
 		State: s.State, Healthy: s.Up, Leaving: m.Leaving(), EjectedForSecs: secs(s.EjectedFor), SlowStart: s.Share < 1,
 		InFlight: s.InFlight, Waiting: s.Waiting, QueuedSecs: secs(s.Queued),
 	}
 	if len(s.Reports) > 0 {
-		r := s.Reports[0]
-		out.Load = &loadReport{secs(r.Age), r.Fresh, r.Running, r.Waiting, r.Outside, r.KVUsage}
+		out.Load = &loadReport{AgeSecs: secs(s.Reports[0].Age), Fresh: s.Reports[0].Fresh}
+	}
+	for _, r := range s.Reports {
+		l := out.Load
+		l.Running, l.Waiting, l.Outside = l.Running+r.Running, l.Waiting+r.Waiting, l.Outside+r.Outside
+		l.KVUsage += r.KVUsage / float64(len(s.Reports))
 	}
 	return out
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -29,12 +30,14 @@ type Card struct {
 // Model is what a request needs to be routed. It never changes; news about a model makes a new one.
 type Model struct {
 	Name      string
+	WireName  string // what its engines must be sent as the model
 	Pool      *router.Pool
 	Keyer     *prompt.Keyer
 	BlockSize int
 	MaxTokens int // the longest context of any of its engines, and no limit if one does not say
 
 	weights string // the first of the names under which an engine serves these very weights
+	chain   string // the name that its prompts' hashes start from: its own weights', or its base model's
 	aliases []string
 	card    Card
 	source  source
@@ -125,10 +128,7 @@ func (c *Catalog) rebuild() {
 	drafts, byName := c.drafts()
 	var models []*Model
 	for _, d := range drafts {
-		base := d.card
-		if parent := byName[d.card.Parent]; parent != nil {
-			base = parent.card
-		}
+		base := cmp.Or(byName[d.card.Parent], d)
 		previous := old.model(d.card.ID)
 		m := c.build(d, base, previous)
 		if previous == nil || !slices.Equal(previous.engines, m.engines) {
@@ -147,6 +147,7 @@ func (c *Catalog) rebuild() {
 			departed = append(departed, m.Name)
 		}
 	}
+	noteKeyings(models)
 	c.current.Store(newListing(models, departed[max(len(departed)-maxDeparted, 0):]))
 	for _, m := range old.models {
 		if byName[m.Name] == nil {
@@ -156,21 +157,25 @@ func (c *Catalog) rebuild() {
 	}
 }
 
-// build makes a model from its draft, keeping what its previous version has learned. base is the model's own card,
+// build makes a model from its draft, keeping what its previous version has learned. base is the model's own draft,
 // or for an adapter its parent's.
-func (c *Catalog) build(d *draft, base Card, previous *Model) *Model {
-	settings := c.settings(d.card.ID, base.ID)
+func (c *Catalog) build(d, base *draft, previous *Model) *Model {
+	settings := c.settings(d.card.ID, base.card.ID)
 	m := &Model{
-		Name: d.card.ID,
+		Name: d.card.ID, WireName: d.card.ID,
 		// The finest blocks serve a mixed pool, as each target rounds down to its own. SGLang's one-token pages
 		// would only make the index larger.
-		BlockSize: cmp.Or(settings.BlockSize, max(d.blockSize, fleet.DefaultBlockSize)),
+		BlockSize: cmp.Or(settings.BlockSize, max(base.blockSize, fleet.DefaultBlockSize)),
 		MaxTokens: d.maxTokens,
 		weights:   d.weights,
 		aliases:   settings.Aliases,
 		card:      d.card,
-		source:    c.source(settings, base),
+		source:    c.source(settings, base.card),
+		chain:     base.weights,
 		engines:   d.engines,
+	}
+	if d.card.Parent != "" && d.card.OwnedBy == "sglang" && !strings.HasPrefix(m.Name, d.card.Parent+":") {
+		m.WireName = d.card.Parent + ":" + m.Name // SGLang would answer the bare name with the base model
 	}
 	if previous != nil {
 		m.Pool = previous.Pool
@@ -179,13 +184,13 @@ func (c *Catalog) build(d *draft, base Card, previous *Model) *Model {
 	} else {
 		m.Pool = pool
 	}
-	if previous != nil && previous.source == m.source && previous.weights == m.weights {
+	if previous != nil && previous.source == m.source && previous.chain == m.chain && previous.card.Parent == m.card.Parent {
 		m.Keyer = previous.Keyer
 		return m
 	}
-	model, adapter, keys := m.weights, "", "tokens"
-	if base.ID != m.Name {
-		model, adapter = base.ID, m.Name
+	model, adapter, keys := m.chain, "", "tokens"
+	if m.card.Parent != "" {
+		adapter = m.Name
 	}
 	if m.source.asks {
 		m.Keyer = prompt.NewAskingKeyer(model, adapter, c.asker(m.Name), c.workers)

@@ -21,6 +21,8 @@ type Engine struct {
 	listed     bool // the cards are its own word, even if there are none
 	blockSize  int
 	away       bool
+
+	keying atomic.Pointer[Keying] // read without the lock
 }
 
 // AddEngine adds a replica, limited to the given models if there are any. It serves from the next news of any engine,
@@ -102,6 +104,36 @@ func (e *Engine) Serves() (names []string) {
 		}
 	}
 	return names
+}
+
+// Keying is how the prompts that go to an engine are hashed, and so how its cache events have to be.
+type Keying struct {
+	Model       string // the first part of a chain's root
+	BlockTokens int
+	HasAdapters bool
+}
+
+// Keying returns the keying of the engine's model, or of the last that it served. It reports false if it has had none.
+func (e *Engine) Keying() (Keying, bool) {
+	if k := e.keying.Load(); k != nil {
+		return *k, true
+	}
+	return Keying{}, false
+}
+
+func noteKeyings(models []*Model) {
+	keyings := map[*Engine]*Keying{}
+	for _, m := range models {
+		for _, e := range m.engines {
+			if keyings[e] == nil {
+				keyings[e] = &Keying{Model: m.chain, BlockTokens: m.BlockSize}
+			}
+			keyings[e].HasAdapters = keyings[e].HasAdapters || m.card.Parent != ""
+		}
+	}
+	for e, k := range keyings {
+		e.keying.Store(k)
+	}
 }
 
 // served returns the models that requests may reach the engine for. Configured names are taken on trust, so that an

@@ -35,6 +35,9 @@ func newListing(models []*Model, departed []string) *listing {
 			}
 			l.byName[name], l.names, l.page = m, append(l.names, name), appendCard(l.page, name, m.card)
 		}
+		if l.byName[m.WireName] == nil {
+			l.byName[m.WireName] = m
+		}
 	}
 	l.page = append(l.page, "]}"...)
 	return l

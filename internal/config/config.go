@@ -1,7 +1,7 @@
 // Package config turns a YAML file and the command line's flags into validated values.
 //
 // It owns the keys, their defaults and the messages for mistakes in them. It reads files and opens no connection.
-// Of this module it may import only the router core, whose settings it fills in.
+// Of this module it may import only wire, and the router core, whose settings it fills in.
 package config
 
 import (
@@ -103,6 +103,9 @@ type Replica struct {
 	KVCapacityBlocks int    `yaml:"kv_capacity_blocks"`
 	APIKeyFile       string `yaml:"api_key_file"`
 	APIKey           Secret `yaml:"-"`
+	// DataParallelSize is 0 when it is learned from the engine.
+	DataParallelSize int      `yaml:"data_parallel_size" max:"512"`
+	KVEvents         KVEvents `yaml:"kv_events"`
 	// Address is set for a member of a DNS group: the ip:port to connect to, whatever the URL's host.
 	Address string `yaml:"-"`
 }
@@ -126,6 +129,17 @@ type DNSGroup struct {
 	KVCapacityBlocks int      `yaml:"kv_capacity_blocks"`
 	APIKeyFile       string   `yaml:"api_key_file"`
 	APIKey           Secret   `yaml:"-"`
+	DataParallelSize int      `yaml:"data_parallel_size" max:"512"`
+	KVEvents         KVEvents `yaml:"kv_events"`
+}
+
+// KVEvents is where rank 0 of an engine has its event sockets, in ZeroMQ's notation. With the zero value, the engine is asked.
+type KVEvents struct {
+	// Endpoint is dialled, and a wildcard for its host stands for the engine's. Listen is bound instead, for an engine that
+	// connects out.
+	Endpoint       string `yaml:"endpoint"`
+	Listen         string `yaml:"listen"`
+	ReplayEndpoint string `yaml:"replay_endpoint"`
 }
 
 // Routing chooses and tunes the policies.
@@ -228,6 +242,8 @@ type Tokenizer struct {
 type Index struct {
 	// DefaultCapacityBlocks applies to a replica whose capacity is neither configured nor published.
 	DefaultCapacityBlocks int `yaml:"default_capacity_blocks" min:"1"`
+	// KVEvents allows the exact index.
+	KVEvents bool `yaml:"kv_events"`
 }
 
 // Logging is the gateway's own log.

@@ -33,7 +33,7 @@ func unsupported(section reflect.Type, key string) bool {
 	case reflect.TypeFor[Server]():
 		return key == "tls" || key == "metrics_listen"
 	case reflect.TypeFor[Replica]():
-		return key == "role" || key == "kv_events"
+		return key == "role"
 	case reflect.TypeFor[Discovery]():
 		return key == "kubernetes"
 	}

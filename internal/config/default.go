@@ -60,7 +60,7 @@ func Default() *Config {
 			MaxAge:         250 * time.Millisecond,
 		},
 		Tokenizer: Tokenizer{QueueLength: 256, MaxWait: 50 * time.Millisecond, CacheTokens: 4 << 20},
-		Index:     Index{DefaultCapacityBlocks: 16384},
+		Index:     Index{DefaultCapacityBlocks: 16384, KVEvents: true},
 		Logging:   Logging{Level: "info", Format: "text"},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/inferrail/inferrail/internal/router/policy"
+	"github.com/inferrail/inferrail/internal/wire/zmtp"
 )
 
 const (
@@ -121,6 +122,7 @@ func validateReplicas(r *report, replicas []Replica, aliases map[string]string) 
 	for i := range replicas {
 		rep, path := &replicas[i], item("replicas", i)
 		validateServed(r, path+".models", rep.Models, aliases)
+		validateEvents(r, path+".kv_events", rep.KVEvents, false)
 		if len(rep.ID) > maxIDBytes || !isVisibleASCII(rep.ID) {
 			r.failf(path+".id", "%s cannot go in a header: use up to %d ASCII characters and no space", quote(rep.ID), maxIDBytes)
 		}
@@ -149,6 +151,7 @@ func validateDNS(r *report, groups []DNSGroup, aliases map[string]string) {
 		g, path := &groups[i], item("discovery.dns", i)
 		validateName(r, path+".name", g.Name, taken)
 		validateServed(r, path+".models", g.Models, aliases)
+		validateEvents(r, path+".kv_events", g.KVEvents, true)
 		var err error
 		if g.URL, err = NormalizeURL(g.URL); err != nil {
 			r.failf(path+".url", "%v", err)
@@ -162,6 +165,25 @@ func validateDNS(r *report, groups []DNSGroup, aliases map[string]string) {
 		} else if _, err := netip.ParseAddrPort(g.Resolver); err != nil && g.Resolver != "" {
 			r.failf(path+".resolver", "%s is not a name server's address: write one such as 10.0.0.2:53", quote(g.Resolver))
 		}
+	}
+}
+
+func validateEvents(r *report, path string, e KVEvents, ofGroup bool) {
+	for _, key := range [...]struct{ name, value string }{{"endpoint", e.Endpoint}, {"listen", e.Listen}, {"replay_endpoint", e.ReplayEndpoint}} {
+		switch endpoint, err := zmtp.ParseEndpoint(key.value); {
+		case key.value == "":
+		case err != nil:
+			r.failf(child(path, key.name), "%.300v", err)
+		case endpoint.Network == "tcp" && endpoint.Port == 0:
+			r.failf(child(path, key.name), "%s has no fixed port: give the one in the engine's --kv-events-config", quote(key.value))
+		case ofGroup && key.name != "listen" && !endpoint.Wildcard():
+			r.failf(child(path, key.name), "%s would be one socket for all members: write tcp://*:PORT, where * is each member", quote(key.value))
+		}
+	}
+	if e.Endpoint != "" && e.Listen != "" {
+		r.failf(path, "has both endpoint and listen: keep endpoint if the engine binds its socket, and listen if it connects out")
+	} else if e.Endpoint == "" && e.Listen == "" && e.ReplayEndpoint != "" {
+		r.failf(path, "has only replay_endpoint: add endpoint, or leave kv_events out to have the engine asked for both")
 	}
 }
 

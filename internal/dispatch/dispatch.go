@@ -1,10 +1,11 @@
 // Package dispatch lets many goroutines share the router: it owns the one lock, the clock and the waiters.
-// It imports only the router core.
+// It imports only kv and the router core.
 package dispatch
 
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/router"
@@ -13,8 +14,10 @@ import (
 
 // Dispatcher is a router that is safe for concurrent use. Its methods mean what the router's do.
 type Dispatcher struct {
-	origin time.Time
-	timer  *time.Timer
+	origin   time.Time
+	timer    *time.Timer
+	urgent   atomic.Int32 // callers that wait for the lock, and are not applying events
+	applying atomic.Bool  // the lock is held for a turn of events
 
 	// mu guards the router and the fields below. Nothing done under it parses, hashes, logs or blocks.
 	mu       sync.Mutex
@@ -36,9 +39,13 @@ func New(config router.Config) *Dispatcher {
 
 // lock takes the lock and returns the router's time, which is read under it so that it never goes back.
 func (d *Dispatcher) lock() time.Duration {
-	d.mu.Lock()
-	return time.Since(d.origin)
+	if !d.mu.TryLock() {
+		d.lockContended()
+	}
+	return d.now()
 }
+
+func (d *Dispatcher) now() time.Duration { return time.Since(d.origin) }
 
 // unlock wakes the requests that the router has answered, sets the timer for the rest, and drops the lock.
 func (d *Dispatcher) unlock() {
@@ -146,11 +153,15 @@ func (d *Dispatcher) Up(replica *fleet.Replica) bool {
 	return replica.Up()
 }
 
-// Reported applies a target's own account of its load.
-func (d *Dispatcher) Reported(target *fleet.Target, load fleet.Load) {
+// Reported applies a replica's own account of its load, one for each rank, and so says how many it has.
+func (d *Dispatcher) Reported(replica *fleet.Replica, loads []fleet.Load) {
 	now := d.lock()
 	defer d.unlock()
-	d.core.Reported(now, target, load)
+	if d.core.SetRanks(replica, len(loads)); !replica.Removed() {
+		for rank, load := range loads {
+			d.core.Reported(now, replica.Targets[rank], load)
+		}
+	}
 }
 
 // Serving reports whether some model has a replica that can be sent requests.

@@ -127,12 +127,16 @@ func outcomeOfError(err error) router.Outcome {
 // run sends the request and relays the answer, unless that is an error which another attempt might better. Such an
 // error is returned whole.
 func (a *attempt) run(ctx context.Context) (*answer, error) {
+	l := a.label()
+	if delete(a.out.Header, headerEngineRank); l.rank != "" {
+		a.out.Header[headerEngineRank] = []string{l.rank}
+	}
 	resp, err := a.member.Traffic.Do(ctx, &a.out)
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	f := newFlow(resp, a.label(), &a.reply)
+	f := newFlow(resp, l, &a.reply)
 	defer f.close()
 	if a.status, err = f.open(); err != nil {
 		return nil, err
@@ -196,6 +200,9 @@ func (a *attempt) breakOff(request context.Context, f *failure) {
 // label returns the headers that tell the client how its request was routed.
 func (a *attempt) label() label {
 	l := label{id: a.id, replica: a.lease.Replica.ID, policy: a.call.Model.Pool.Policy()}
+	if a.lease.Rank >= 0 {
+		l.rank = strconv.Itoa(a.lease.Rank)
+	}
 	if keys := a.call.Keys; keys.Exact {
 		l.promptTokens, l.cachedTokens = strconv.Itoa(keys.Tokens), strconv.Itoa(a.lease.CachedTokens)
 	}

@@ -15,6 +15,8 @@ const (
 	headerReplica      = "X-Inferrail-Replica"
 	headerPolicy       = "X-Inferrail-Policy"
 	headerPromptTokens = "X-Inferrail-Prompt-Tokens"
+	headerRank         = "X-Inferrail-Rank"
+	headerEngineRank   = "X-Data-Parallel-Rank"
 	headerCachedTokens = "X-Inferrail-Cached-Tokens"
 )
 
@@ -64,6 +66,7 @@ func engineHeader(client http.Header, id string) http.Header {
 	delete(h, "Content-Length") // a spliced model changes it
 	delete(h, "Expect")         // we hold the whole body already
 	delete(h, "Host")
+	delete(h, headerEngineRank) // the index would credit another cache
 	h[headerRequestID] = []string{id}
 	return h
 }

@@ -67,7 +67,7 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind) *openai.Er
 	if call.Model, refusal = in.Catalog.Resolve(req.Model); refusal != nil {
 		return refusal
 	}
-	call.stream, call.out = req.Stream, req.WithModel(call.Model.Name)
+	call.stream, call.out = req.Stream, req.WithModel(call.Model.WireName)
 	call.Keys = call.Model.Keyer.Key(r.Context(), req, call.Model.BlockSize)
 	call.Route = router.Request{
 		Pool: call.Model.Pool, Prompt: &call.Keys.Prompt, Session: session(r, req),

@@ -7,7 +7,7 @@ import (
 )
 
 // label is what we add to an engine's head. The token counts are empty unless they are true counts.
-type label struct{ id, replica, policy, promptTokens, cachedTokens string }
+type label struct{ id, replica, rank, policy, promptTokens, cachedTokens string }
 
 // head is how an engine's response starts.
 type head struct {
@@ -50,8 +50,8 @@ func (r *reply) sendHead(from *head) {
 	h, l := r.w.Header(), &from.label
 	h["Content-Type"] = nil // or net/http would guess one where the engine sent none
 	copyEndToEnd(h, from.header)
-	values := []string{l.id, l.replica, l.policy, l.promptTokens, l.cachedTokens}
-	for i, name := range [...]string{headerRequestID, headerReplica, headerPolicy, headerPromptTokens, headerCachedTokens} {
+	values := []string{l.id, l.replica, l.rank, l.policy, l.promptTokens, l.cachedTokens}
+	for i, name := range [...]string{headerRequestID, headerReplica, headerRank, headerPolicy, headerPromptTokens, headerCachedTokens} {
 		if values[i] == "" {
 			delete(h, name)
 		} else {

@@ -13,6 +13,9 @@ const (
 	Cleared
 )
 
+// MaxSpan is the most blocks that one id can stand for.
+const MaxSpan = 255
+
 // Event is a change to one engine's cache, in the router's terms. Engines name blocks by ids of their own, and say
 // what a block holds only when they store it.
 type Event struct {

@@ -12,7 +12,7 @@ import (
 // AddReplica adds an engine. It gets requests once it is in a pool and has passed a probe.
 func (r *Router) AddReplica(spec fleet.Spec) *fleet.Replica {
 	replica := fleet.NewReplica(spec, &r.config.Health)
-	r.SetRanks(replica, 1)
+	r.SetRanks(replica, max(spec.Ranks, 1))
 	return replica
 }
 

@@ -24,7 +24,7 @@ func TestExplainShowsItsReasonsAndSendsNothing(t *testing.T) {
 	g.waitIdle()
 
 	replica := func(id, offered, state, cached, secs string) string {
-		return `{"replica":"` + id + `","offered":` + offered + `,"state":"` + state + `","in_flight":0,"waiting":0,"kv_usage":0,` +
+		return `{"replica":"` + id + `","index":"approximate","offered":` + offered + `,"state":"` + state + `","in_flight":0,"waiting":0,"kv_usage":0,` +
 			`"cached_tokens":` + cached + `,"queued_secs":0,` +
 			`"estimate":{"queue_secs":0,"prefill_secs":` + secs + `,"tier_secs":0,"ttft_secs":` + secs + `}}`
 	}

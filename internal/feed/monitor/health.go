@@ -14,6 +14,8 @@ import (
 // inquestDelay lets a dying process close its port before it is probed, and spaces the probes that failures ask for.
 const inquestDelay = 50 * time.Millisecond
 
+var errAsleep = errors.New("it is asleep: POST to its /wake_up")
+
 type health struct {
 	wake    chan struct{}
 	inquest atomic.Pointer[Inquest] // the one that the next probe will answer
@@ -112,15 +114,17 @@ func (m *Monitor) check(ctx context.Context) {
 	working := signs != h.signs
 	h.signs = signs
 
+	if err == nil && !wasUp {
+		m.scrape(ctx)
+	}
 	result := fleet.Failed
 	_, answered := errors.AsType[*probe.StatusError](err)
 	switch {
+	case err == nil && m.metrics.asleep.Load():
+		result, err = fleet.Closed, errAsleep // and its cache is gone
 	case err == nil:
-		if !wasUp {
-			m.scrape(ctx)
-			if m.list(ctx, time.Now()) != nil && (h.gone || !h.checked) {
-				m.Entry.Unlisted()
-			}
+		if !wasUp && m.list(ctx, time.Now()) != nil && (h.gone || !h.checked) {
+			m.Entry.Unlisted()
 		}
 		result, h.gone, h.passedAt = fleet.Passed, false, time.Now()
 		h.sluggish.note(ctx, m.Log, nil, "", "the replica answers its probes again")
@@ -134,11 +138,12 @@ func (m *Monitor) check(ctx context.Context) {
 	}
 	if inquest != nil {
 		wasWell := time.Since(h.passedAt) < 2*(m.rules.Interval+m.rules.Timeout)
-		inquest.died = result == fleet.Closed || err != nil && !slow && wasWell
+		inquest.died = probe.Refused(err) || result == fleet.Failed && !slow && wasWell
 	}
 
 	up := m.Dispatcher.Probed(m.Replica, result)
 	if up && !wasUp {
+		m.joins.Add(1)
 		m.Log.Info("replica is up")
 	} else if !up && (wasUp || !h.checked) {
 		m.Log.Warn("replica is down, and joins once it answers: " + err.Error())

@@ -15,7 +15,7 @@ const (
 	maxScrapeBackoff = 5 * time.Second
 	// restPerScrape is how many times as long as a page took the engine is left alone afterwards. It renders the page
 	// on the thread that streams its tokens.
-	restPerScrape = 5
+	restPerScrape = 10
 	// The whole fleet's scrapes stay within these, which bounds what watching costs the gateway.
 	maxScrapesPerSecond     = 1100
 	maxScrapeBytesPerSecond = 64 << 20
@@ -23,7 +23,8 @@ const (
 
 type metrics struct {
 	advances atomic.Uint64 // the reports in which its token counters had moved
-	counts   atomic.Bool   // those counters can be read, and are known to move while it works
+	asleep   atomic.Bool
+	counts   atomic.Bool // those counters can be read, and are known to move while it works
 
 	mu      sync.Mutex // guards the rest, and keeps reports in the order they were read
 	last    probe.Load
@@ -62,7 +63,11 @@ func (m *Monitor) scrape(ctx context.Context) (pageBytes int, ok bool) {
 	scrapeCtx, cancel := context.WithTimeout(ctx, m.scraping.ScrapeTimeout)
 	defer cancel()
 	began := time.Now()
-	load, err := m.Probe.Load(scrapeCtx)
+	report, err := m.Probe.Report(scrapeCtx)
+	load := report.Load
+	if s.asleep.Store(load.Asleep); load.Asleep && m.Up() {
+		m.Inquire()
+	}
 	if probe.Refused(err) {
 		m.Dispatcher.Probed(m.Replica, fleet.Closed)
 		m.Inquire()
@@ -73,11 +78,8 @@ func (m *Monitor) scrape(ctx context.Context) (pageBytes int, ok bool) {
 		s.counts.Store(false)
 		return 0, false
 	}
-	m.Dispatcher.Reported(m.Replica.Targets[0], fleet.Load{
-		Running: load.Running, Waiting: load.Waiting, KVUsage: load.KVUsage,
-		BlockSize: load.BlockSize, CapacityTokens: load.CapacityTokens, PrefixCachingOff: load.PrefixCachingOff,
-		PrefixQueries: load.PrefixQueries, PrefixHits: load.PrefixHits, StartTime: load.StartTime, Took: time.Since(began),
-	})
+	m.kind.Store(load.Engine)
+	m.report(report, time.Since(began))
 
 	last := s.last
 	s.last = load
@@ -93,6 +95,30 @@ func (m *Monitor) scrape(ctx context.Context) (pageBytes int, ok bool) {
 	}
 	if m.Up() && last.Engine != "" && (load.StartTime != last.StartTime || load.Progress < last.Progress) {
 		_ = m.list(ctx, time.Now()) // it has restarted between two probes, perhaps with other models
+		m.joins.Add(1)
 	}
 	return load.PageBytes, true
+}
+
+// report passes on the load of each rank. If the config gives another number of ranks than the page, the page's are not used.
+func (m *Monitor) report(r probe.Report, took time.Duration) {
+	ranks := r.ByRank
+	if ranks == nil || m.Replica.Ranks == 1 {
+		ranks = []probe.Load{r.Load}
+	}
+	if want := m.Replica.Ranks; want > 0 && want != len(ranks) {
+		return
+	}
+	loads := make([]fleet.Load, len(ranks))
+	for i, l := range ranks {
+		loads[i] = fleet.Load{
+			Running: l.Running, Waiting: l.Waiting, KVUsage: l.KVUsage,
+			BlockSize: l.BlockSize, CapacityTokens: l.CapacityTokens, PrefixCachingOff: l.PrefixCachingOff,
+			PrefixQueries: l.PrefixQueries, PrefixHits: l.PrefixHits, StartTime: l.StartTime, Took: took,
+		}
+	}
+	m.Dispatcher.Reported(m.Replica, loads)
+	if int(m.ranks.Swap(int32(len(loads)))) != len(loads) {
+		m.Log.Info("routing to each data-parallel rank by header", "ranks", len(loads))
+	}
 }

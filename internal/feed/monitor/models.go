@@ -71,7 +71,9 @@ func (m *Monitor) list(ctx context.Context, asOf time.Time) error {
 	if l.began, l.err = began, err; err == nil {
 		cards := make([]catalog.Card, len(listed))
 		for i, card := range listed {
-			cards[i] = catalog.Card(card)
+			if cards[i] = catalog.Card(card); card.OwnedBy == probe.VLLM || card.OwnedBy == probe.SGLang {
+				m.kind.Store(card.OwnedBy)
+			}
 		}
 		m.Entry.Lists(cards)
 		err = when(len(cards) == 0, errNoModels)

@@ -38,6 +38,9 @@ type Monitor struct {
 	scraping config.Scraping
 
 	up      atomic.Bool
+	kind    atomic.Value // of string
+	ranks   atomic.Int32
+	joins   atomic.Uint64
 	health  health
 	models  models
 	metrics metrics
@@ -46,12 +49,23 @@ type Monitor struct {
 // New returns a monitor that does nothing until Run.
 func New(s Subject, rules config.Health, scraping config.Scraping) *Monitor {
 	m := &Monitor{Subject: s, rules: rules, scraping: scraping}
+	m.kind.Store("")
+	m.ranks.Store(int32(max(s.Replica.Ranks, 1)))
 	m.health.wake, m.models.turn = make(chan struct{}, 1), make(chan struct{}, 1)
 	return m
 }
 
 // Up reports whether the engine was up after its last probe.
 func (m *Monitor) Up() bool { return m.up.Load() }
+
+// Kind is probe.VLLM or probe.SGLang, or "" if the engine has not shown itself to be either.
+func (m *Monitor) Kind() string { return m.kind.Load().(string) }
+
+// Ranks counts the data-parallel ranks that are routed to.
+func (m *Monitor) Ranks() int { return int(m.ranks.Load()) }
+
+// Joins counts the times that the engine has come up, each of which may be another process.
+func (m *Monitor) Joins() uint64 { return m.joins.Load() }
 
 // Run watches until ctx is done. It calls settled after its first look, whatever that found.
 func (m *Monitor) Run(ctx context.Context, settled func()) {

@@ -61,7 +61,7 @@ func Resolve(ctx context.Context, g config.DNSGroup) ([]config.Replica, error) {
 		replicas[i] = config.Replica{
 			ID: fmt.Sprint(g.Name, "-", ip, "-", port), URL: g.URL, Address: net.JoinHostPort(ip.String(), port),
 			Models: g.Models, MaxConcurrency: g.MaxConcurrency, MaxPending: g.MaxPending,
-			KVCapacityBlocks: g.KVCapacityBlocks, APIKey: g.APIKey,
+			KVCapacityBlocks: g.KVCapacityBlocks, APIKey: g.APIKey, DataParallelSize: g.DataParallelSize, KVEvents: g.KVEvents,
 		}
 	}
 	return replicas, nil

@@ -1,5 +1,5 @@
 // Package roster keeps the fleet's membership: the replicas of the config, and those that DNS groups resolve to. It
-// starts a monitor for each, and sees out the ones that leave. It imports monitor, probe, the gateway's upstream, the
+// starts the feeds of each, and sees out the ones that leave. It imports the other feeds, the gateway's upstream, the
 // services and the router core.
 package roster
 
@@ -15,6 +15,7 @@ import (
 	"github.com/inferrail/inferrail/internal/catalog"
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/dispatch"
+	"github.com/inferrail/inferrail/internal/feed/kvevents"
 	"github.com/inferrail/inferrail/internal/feed/monitor"
 	"github.com/inferrail/inferrail/internal/feed/probe"
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
@@ -26,6 +27,7 @@ import (
 type Member struct {
 	*monitor.Monitor
 	Config config.Replica
+	Events *kvevents.Feed
 
 	leaving atomic.Bool
 	stop    context.CancelFunc
@@ -44,6 +46,7 @@ type Roster struct {
 	byReplica sync.Map // of *fleet.Replica to *Member
 	size      atomic.Int64
 	running   sync.WaitGroup
+	listeners kvevents.Listeners
 
 	mu      sync.Mutex // guards members
 	members []*Member  // in the order they joined
@@ -113,11 +116,13 @@ func (r *Roster) add(c config.Replica) (*Member, error) {
 	}
 	replica := r.dispatcher.AddReplica(fleet.Spec{
 		ID: c.ID, MaxConcurrency: c.MaxConcurrency, MaxPending: c.MaxPending, KVCapacityBlocks: c.KVCapacityBlocks,
+		Ranks: c.DataParallelSize,
 	})
 	m := &Member{Config: c, Monitor: monitor.New(monitor.Subject{
 		Replica: replica, Probe: prober, Traffic: traffic, Entry: r.catalog.AddEngine(replica, c.Models, ask),
 		Dispatcher: r.dispatcher, Log: r.log.With("replica", c.ID), FleetSize: &r.size,
 	}, r.config.Health, r.config.Load)}
+	m.Events = kvevents.New(m.Monitor, c, r.config.Index, &r.listeners)
 	r.byReplica.Store(replica, m)
 	r.size.Add(1)
 	r.mu.Lock()
@@ -126,11 +131,13 @@ func (r *Roster) add(c config.Replica) (*Member, error) {
 	return m, nil
 }
 
-// start runs a member's monitor, which stays in unseen until its first look.
+// start runs a member's monitor, and after that one's first look its feed of events. It stays in unseen until theirs.
 func (r *Roster) start(ctx context.Context, m *Member, unseen *sync.WaitGroup) {
 	ctx, m.stop = context.WithCancel(ctx)
 	unseen.Add(1)
-	r.running.Go(func() { m.Run(ctx, unseen.Done) })
+	r.running.Go(func() {
+		m.Run(ctx, func() { r.running.Go(func() { m.Events.Run(ctx, unseen.Done) }) })
+	})
 }
 
 // remove forgets a member that is leaving, and reports false if requests still run there.

@@ -1,5 +1,7 @@
 package exact
 
+import "github.com/inferrail/inferrail/internal/kv"
+
 // entry is what a mirror knows of one engine id. It is packed, because the table of these is most of the memory:
 //
 //	share number 22 | offset 12 | span 8 | state 4 | disk 3 | CPU 3 | GPU 12
@@ -11,7 +13,7 @@ type entry uint64
 const (
 	copyBits = 22
 	spanBits = 8
-	maxSpan  = 1<<spanBits - 1
+	maxSpan  = kv.MaxSpan // all of those bits
 
 	placeShift = copyBits + spanBits
 	shareShift = placeShift + offsetBits

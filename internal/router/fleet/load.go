@@ -29,7 +29,7 @@ func (t *Target) Report(now time.Duration, load Load, maxAge time.Duration) {
 	t.loadExpires = t.loadAt + maxAge
 	t.outside = max(load.Running+load.Waiting-t.peak.recent(now, t.inFlight), 0)
 	if load.BlockSize > 0 {
-		t.BlockSize = load.BlockSize
+		t.BlockSize = max(load.BlockSize, t.stream.blockSize)
 	}
 	if blocks := t.Replica.KVCapacityBlocks; blocks > 0 {
 		t.resize(blocks / len(t.Replica.Targets) * t.BlockSize)

@@ -20,6 +20,7 @@ type Spec struct {
 	ID               string
 	MaxConcurrency   int
 	MaxPending       int // streams that have no first event yet
+	Ranks            int // to begin with; 0 is 1
 	KVCapacityBlocks int // over all ranks; 0 takes the engine's word
 }
 

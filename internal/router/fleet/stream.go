@@ -49,6 +49,7 @@ type stream struct {
 	following, behind bool
 	since             time.Duration // it began
 	learned           int           // tokens stored since
+	blockSize         int           // if it has been seen to be larger than ours; a hybrid model's metrics may not say so
 	removals          uint64
 	orphans           uint64
 	promises          promises
@@ -62,7 +63,7 @@ func (t *Target) Follow(now time.Duration, news Stream) {
 		return
 	}
 	t.restartMirror(news != StreamWhole)
-	s.following, s.since = news != StreamEnded, now
+	s.following, s.since, s.blockSize = news != StreamEnded, now, 0
 }
 
 func (t *Target) restartMirror(joined bool) {
@@ -144,6 +145,10 @@ func (t *Target) store(now time.Duration, e *kv.Event) bool {
 		}
 	}
 	if onGPU {
+		if len(e.Digests) > len(e.IDs) && result != exact.Overflow {
+			s.blockSize = len(e.Digests) / len(e.IDs) * e.BlockTokens
+			t.BlockSize = s.blockSize
+		}
 		s.learned += len(e.Digests) * e.BlockTokens
 		t.confirm(now, placed, depth)
 	}
