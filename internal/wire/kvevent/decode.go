@@ -41,6 +41,8 @@ type Decoder struct {
 	tokens []uint32
 
 	extraKeys []byte // of the event being read, unless all are nil
+	holes     holes  // of the event being read
+	patterns  [Removed + 1]pattern
 
 	recent   [fieldCount]string
 	interned map[string]string
@@ -54,6 +56,7 @@ func (d *Decoder) Decode(payload []byte) (*Batch, error) {
 	d.readBatch()
 	err := d.r.err
 	d.r, d.extraKeys = reader{}, nil
+	clear(d.patterns[:])
 	if err != nil {
 		return nil, fmt.Errorf("KV event batch: %w", err)
 	}
@@ -110,13 +113,16 @@ func (d *Decoder) readBatch() {
 func (d *Decoder) readEvent(e *Event) {
 	r := &d.r
 	start := r.at
-	e.Group, e.NoExtraKeys, d.extraKeys = -1, true, nil
-	if r.next() == msgp.ArrayType {
-		d.readArray(e)
-	} else {
-		d.readMap(e)
+	if !d.readLike(&d.patterns[Removed], e) && !d.readLike(&d.patterns[Stored], e) {
+		*e, d.extraKeys, d.holes.n = Event{Group: -1, NoExtraKeys: true}, nil, 0
+		if r.next() == msgp.ArrayType {
+			d.readArray(e)
+		} else {
+			d.readMap(e)
+		}
+		e.NoExtraKeys = e.NoExtraKeys && e.Type == Stored
+		d.learn(e, start)
 	}
-	e.NoExtraKeys = e.NoExtraKeys && e.Type == Stored
 	switch {
 	case r.err != nil, e.Type == Cleared:
 	case e.Type == Unknown:
@@ -213,6 +219,7 @@ func (d *Decoder) readField(e *Event, f field) {
 	} else {
 		lossy = d.readValue(e, f)
 	}
+	d.holes.note(f, start, r.at)
 	if r.err != nil {
 		r.err = fmt.Errorf("%s: %w", fieldNames[f], r.err)
 	} else if lossy {

@@ -2,6 +2,8 @@ package kvevent_test
 
 import (
 	"bytes"
+	"math"
+	"math/rand/v2"
 	"reflect"
 	"testing"
 
@@ -101,6 +103,31 @@ func decode(t *testing.T, payload []byte) *kvevent.Batch {
 	b, err := new(kvevent.Decoder).Decode(payload)
 	if err != nil {
 		t.Fatal(err)
+	}
+	return b
+}
+
+// stores is a step's worth of blocks in events of the given length. Token ids are as skewed as a language's, so that
+// their widths mix unpredictably.
+func stores(rng *rand.Rand, blocks, perEvent, blockSize int) *kvevent.Batch {
+	b := new(kvevent.Batch)
+	for range blocks / perEvent {
+		e := kvevent.Event{HasParent: true, Parent: rng.Uint64(), BlockSize: blockSize, Medium: "GPU", GroupKind: "full_attention"}
+		for range perEvent {
+			e.Hashes = append(e.Hashes, rng.Uint64())
+		}
+		for range perEvent * blockSize {
+			e.Tokens = append(e.Tokens, uint32(10*math.Pow(15_000, rng.Float64())))
+		}
+		b.Events = append(b.Events, e)
+	}
+	return b
+}
+
+func removals(rng *rand.Rand, n int) *kvevent.Batch {
+	b := new(kvevent.Batch)
+	for range n {
+		b.Events = append(b.Events, kvevent.Event{Type: kvevent.Removed, Hashes: []uint64{rng.Uint64()}, Medium: "GPU"})
 	}
 	return b
 }

@@ -143,28 +143,35 @@ func (r *reader) hash() (h uint64, digest bool) {
 	return h, true
 }
 
+// tokenBytes gives the length of an unsigned integer of up to 32 bits by its first byte, and 0 for any other value.
+// Tokens' widths mix too randomly to branch on.
+var tokenBytes = func() (lengths [256]uint8) {
+	for lead := range leadFixMap {
+		lengths[lead] = 1
+	}
+	lengths[leadUint8], lengths[leadUint16], lengths[leadUint32] = 2, 3, 5
+	return lengths
+}()
+
 // plainTokens fills out with unsigned integers of up to 32 bits, and returns how many came before anything else did.
-// It leaves the last four bytes of the input to the general path.
+// It leaves the last seven bytes of the input to the general path.
 func (r *reader) plainTokens(out []uint32) int {
 	in, at := r.in, r.at
 	for i := range out {
-		if at+5 > len(in) {
+		if at+8 > len(in) {
 			r.at = at
 			return i
 		}
-		switch b := in[at : at+5 : at+5]; {
-		case b[0] == leadUint16:
-			out[i], at = uint32(binary.BigEndian.Uint16(b[1:])), at+3
-		case b[0] < leadFixMap:
-			out[i], at = uint32(b[0]), at+1
-		case b[0] == leadUint32:
-			out[i], at = binary.BigEndian.Uint32(b[1:]), at+5
-		case b[0] == leadUint8:
-			out[i], at = uint32(b[1]), at+2
-		default:
+		lead := in[at]
+		bytes := uint(tokenBytes[lead])
+		if bytes == 0 {
 			r.at = at
 			return i
 		}
+		// The value ends the integer's bytes, and is all of them or all but the first.
+		word := binary.BigEndian.Uint64(in[at:]) << (lead >> 7 * 8)
+		out[i] = uint32(word >> ((64 - 8*(bytes-uint(lead>>7))) & 63))
+		at += int(bytes)
 	}
 	r.at = at
 	return len(out)
