@@ -41,7 +41,8 @@ func (in *reader) checkShapeVLLM(m jsonview.Value) {
 	if content.Kind() == jsonview.Null && calls.Kind() == jsonview.Null {
 		in.fail(ErrInvalid, "the content and the tool_calls of a message are both null")
 	}
-	if content.Len() == 0 || calls.Len() > 0 || m.Get("reasoning").Kind() != jsonview.Missing || isSet(m.Get("reasoning_content")) ||
+	if content.Len() == 0 || calls.Len() > 0 || calls.Kind() == jsonview.Null ||
+		m.Get("reasoning").Kind() != jsonview.Missing || isSet(m.Get("reasoning_content")) ||
 		m.Get("role").Is("tool") && !isSet(m.Get("tool_call_id")) {
 		return
 	}
