@@ -88,11 +88,21 @@ class Batches:
             "Extra": pattern(extra) if keyed and any(extra) else [],
         }
 
+    def sibling(self, event, want):
+        """Another block like the one stored, as a decoding step gives for each of its requests."""
+        parent = event.parent_block_hash if want["Salt"] else self.maybe(self.hash())
+        tokens = [self.rng.randrange(150_000) for _ in range(16)]
+        event = msgspec.structs.replace(event, block_hashes=[self.hash()], parent_block_hash=parent, token_ids=tokens)
+        changed = {key: meaning(STORED, event)[key] for key in ("Hashes", "HasParent", "Parent")}
+        return event, want | changed | {"Tokens": tokens}
+
     def batch(self):
         events = []
         for kind in self.rng.choices([STORED, REMOVED, CLEARED], [4, 4, 1], k=self.rng.choice([0, 1, 5, 20])):
             if kind == STORED:
                 events.append(self.store())
+                while len(events[-1][1]["Hashes"]) == 1 and self.rng.random() < 0.6:
+                    events.append(self.sibling(*events[-1]))
             elif kind == CLEARED:
                 events.append((self.m.AllBlocksCleared(), meaning(CLEARED, None)))
             else:
