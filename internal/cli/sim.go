@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/inferrail/inferrail/internal/prompt"
+	"github.com/inferrail/inferrail/internal/prompt/chat"
 	"github.com/inferrail/inferrail/internal/server"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
@@ -22,16 +23,18 @@ import (
 const simCacheTokens = 4 << 20
 
 type simOptions struct {
-	config       simserver.Config
-	host         string
-	port         uint16
-	tokenizer    string
-	chatTemplate string
-	noCaching    bool
-	zeroLatency  bool
-	manner       string
-	adapters     []string
-	faults       []string
+	config                simserver.Config
+	host                  string
+	port                  uint16
+	tokenizer             string
+	chatTemplate          string
+	noCaching             bool
+	zeroLatency           bool
+	manner                string
+	kvEvents              string
+	cpuTokens, diskTokens int
+	adapters              []string
+	faults                []string
 }
 
 func newSimCommand() *cobra.Command {
@@ -76,12 +79,43 @@ func newSimCommand() *cobra.Command {
 	flags.StringArrayVar(&o.adapters, "lora-modules", nil, "a LoRA adapter to serve, as `name=path`; may be repeated")
 	flags.BoolVar(&o.config.NoResponseStore, "no-responses-store", false, "keep no answer of /v1/responses, as vLLM does by default")
 	flags.Var(timeIn{&o.config.KeepAliveInterval, time.Second}, "sse-keep-alive-interval", "seconds of silence after which a stream gets a comment; 0 means never")
+	o.addCacheFlags(cmd)
 	sizes := &o.config.FaultSizes
 	flags.StringArrayVar(&o.faults, "fault", nil, "`names` of faults to start with, repeated or with commas")
 	flags.Var(timeIn{&sizes.HealthDelay, time.Millisecond}, "slow-health-ms", "time that /health takes under slow-health")
 	flags.Var(timeIn{&sizes.MetricsDelay, time.Millisecond}, "slow-metrics-ms", "time that /metrics takes under slow-metrics")
 	flags.IntVar(&sizes.MetricsBytes, "large-metrics-bytes", sizes.MetricsBytes, "size of /metrics under large-metrics")
 	return cmd
+}
+
+func (o *simOptions) addCacheFlags(cmd *cobra.Command) {
+	flags, events, offload := cmd.Flags(), &o.config.KVEvents, &o.config.Engine.Offload
+	flags.IntVar(&o.config.DataParallelSize, "data-parallel-size", 1, "ranks, each with a cache, a queue and an event stream of its own")
+	flags.StringVar(&o.kvEvents, "kv-events-config", "", "publish KV events, with the `JSON` of the engine's own flag")
+	flags.StringVar(&events.Release, "kv-events-release", "", "the `release` whose format the events have: "+strings.Join(simserver.EventReleases(), ", ")+" (default: the manner's)")
+	flags.BoolVar(&events.DigestHashes, "kv-events-digest-hashes", false, "send each hash as 32 bytes")
+	flags.BoolVar(&events.SelfDescribing, "self-describing-kv-events", false, "put tokens in the stores of the CPU and disk tiers")
+	flags.IntVar(&o.cpuTokens, "cpu-cache-tokens", 0, "give each rank a CPU tier of this many `tokens`")
+	flags.IntVar(&o.diskTokens, "disk-cache-tokens", 0, "give each rank a disk tier of this many `tokens`, below its CPU tier")
+	flags.Var(timeIn{&offload.CPULoadToken, time.Microsecond}, "cpu-load-token-us", "time to load a token from the CPU tier")
+	flags.Var(timeIn{&offload.DiskLoadToken, time.Microsecond}, "disk-load-token-us", "time to load a token from the disk tier")
+}
+
+// applyCacheFlags needs the manner to be set.
+func (o *simOptions) applyCacheFlags(config *simserver.Config) (err error) {
+	size := max(config.Engine.BlockSize, 1) // which is checked later
+	for _, tokens := range [...]int{o.cpuTokens, o.diskTokens} {
+		if tokens != 0 && tokens < size {
+			return fmt.Errorf("--cpu-cache-tokens and --disk-cache-tokens must be 0, or at least a block of %d tokens, not %d", size, tokens)
+		}
+	}
+	config.Engine.Offload.CPUBlocks, config.Engine.Offload.DiskBlocks = o.cpuTokens/size, o.diskTokens/size
+	if o.kvEvents != "" {
+		if config.KVEvents.PublisherConfig, err = simserver.ParsePublisher(o.kvEvents, config.Manner); err != nil {
+			return fmt.Errorf("--kv-events-config: %w", err)
+		}
+	}
+	return nil
 }
 
 func faultList() string {
@@ -98,12 +132,15 @@ func (o *simOptions) simConfig() (simserver.Config, error) {
 	config := o.config
 	config.Engine.PrefixCaching = !o.noCaching
 	if o.zeroLatency {
-		config.Engine.Latency = engine.Latency{}
+		config.Engine.Latency, config.Engine.Offload.CPULoadToken, config.Engine.Offload.DiskLoadToken = engine.Latency{}, 0, 0
 	}
 	if o.manner == simserver.SGLang.String() {
 		config.Manner = simserver.SGLang
 	} else if o.manner != simserver.VLLM.String() {
 		return config, fmt.Errorf("--manner must be vllm or sglang, not %q", o.manner)
+	}
+	if err := o.applyCacheFlags(&config); err != nil {
+		return config, err
 	}
 	for _, module := range o.adapters {
 		name, path, _ := strings.Cut(module, "=")
@@ -130,12 +167,13 @@ func (o *simOptions) run(cmd *cobra.Command) error {
 	if err := o.loadTokenizer(&config); err != nil {
 		return err
 	}
-	sim, err := simserver.New(config)
+	l, err := server.Listen(net.JoinHostPort(o.host, strconv.Itoa(int(o.port))), "--host and --port")
 	if err != nil {
 		return err
 	}
-	l, err := server.Listen(net.JoinHostPort(o.host, strconv.Itoa(int(o.port))), "--host and --port")
+	sim, err := simserver.New(config)
 	if err != nil {
+		l.Close()
 		return err
 	}
 	name := config.Model
@@ -153,7 +191,11 @@ func (o *simOptions) loadTokenizer(config *simserver.Config) error {
 		}
 		return nil
 	}
-	encoder, err := prompt.Load(o.tokenizer, prompt.Options{ChatTemplate: o.chatTemplate, CacheTokens: simCacheTokens})
+	options := prompt.Options{ChatTemplate: o.chatTemplate, CacheTokens: simCacheTokens}
+	if config.Manner == simserver.SGLang {
+		options.Dialect = chat.SGLang
+	}
+	encoder, err := prompt.Load(o.tokenizer, options)
 	if err != nil {
 		return err
 	}

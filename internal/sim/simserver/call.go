@@ -29,6 +29,8 @@ type call struct {
 	path     string
 	req      *openai.Request // nil for a form
 	model    model
+	driver   *driver       // nil if it runs no model
+	images   []output      // those of the prompt in tokens
 	received time.Duration // before tokenizing, where vLLM starts its clocks
 }
 
@@ -75,12 +77,14 @@ func (s *Server) open(w http.ResponseWriter, c *call, kind openai.Kind, prepare 
 	}()
 	err := s.readBody(w, c.http, &c.body)
 	if err == nil && kind.Computes() {
-		err = s.faultyRefusal(c.body.Bytes())
+		if err = s.faultyRefusal(c.body.Bytes()); err == nil {
+			c.driver, err = s.rankFor(c.http)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	c.received = s.driver.now()
+	c.received = time.Since(s.epoch)
 	if kind != openai.Audio {
 		if c.req, err = scanJSON(c.http, kind, c.body.Bytes()); err != nil {
 			return nil, err

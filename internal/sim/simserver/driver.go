@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
@@ -24,6 +25,8 @@ type generation struct {
 	requestID string
 	path      string
 	model     model
+	driver    *driver // of its rank
+	content   content // empty unless there are events
 
 	// The driver's own.
 	lastToken time.Duration
@@ -55,18 +58,20 @@ func (g *generation) announce() {
 // stalled are the faults under which the engine takes no step.
 const stalled = NoTokens | KeepAliveOnly | Dead
 
-// driver gives the engine core a lock and a real clock.
+// driver gives one rank's engine core a lock and a real clock.
 type driver struct {
+	rank      int
 	epoch     time.Time // zero on the engine's timeline
 	maxQueued int
 	faults    *switchboard
 	arrived   chan struct{} // holds a signal when an idle engine has work
 
-	mu       sync.Mutex // guards the rest
-	engine   *engine.Engine
-	observed observations
-	history  history
-	active   map[*generation]struct{} // those in the engine
+	mu        sync.Mutex // guards the rest
+	engine    *engine.Engine
+	observed  observations
+	history   history
+	announcer *announcer               // nil without events
+	active    map[*generation]struct{} // those in the engine
 }
 
 func newDriver(config engine.Config, maxQueued int, faults *switchboard) (*driver, error) {
@@ -138,6 +143,9 @@ func (d *driver) endStep() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	yielded := d.engine.EndStep()
+	if d.announcer != nil {
+		d.announcer.announce(d.engine.Events(), d.faults.Load().on)
+	}
 	d.observed.step(yielded)
 	for _, r := range yielded {
 		g, _ := r.Owner.(*generation)
@@ -204,7 +212,7 @@ func (d *driver) abort(g *generation) {
 
 func (d *driver) retire(g *generation) {
 	delete(d.active, g)
-	d.history.add(g)
+	d.history.add(g, d.rank)
 }
 
 // follow gives one more reader the signals of g.changed, until it calls stop.
@@ -220,8 +228,8 @@ func (d *driver) follow(g *generation) (news <-chan struct{}, stop func()) {
 	}
 }
 
-// adaptersInUse names the adapters of the requests that have started, and of those that have not.
-func (d *driver) adaptersInUse() (running, waiting []string) {
+// adaptersInUse adds the adapters of the requests that have started, and of those that have not, to two sorted sets.
+func (d *driver) adaptersInUse(running, waiting []string) (_, _ []string) {
 	d.mu.Lock()
 	for g := range d.active {
 		switch {
@@ -241,7 +249,18 @@ func (d *driver) adaptersInUse() (running, waiting []string) {
 func (d *driver) resetPrefixCache() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.engine.ResetPrefixCache()
+	if !d.engine.ResetPrefixCache() {
+		return false
+	}
+	d.announceClear()
+	return true
+}
+
+// announceClear says at once that the cache is empty, if the manner does. vLLM says so with its next step.
+func (d *driver) announceClear() {
+	if d.announcer != nil && d.announcer.manner == SGLang {
+		d.announcer.announce([]engine.Event{{Kind: kv.Cleared}}, d.faults.Load().on)
+	}
 }
 
 func (d *driver) stats() engine.Stats {

@@ -43,6 +43,11 @@ const (
 	// on. No counter shows it.
 	SilentCacheReset
 
+	DropEvents     // batches of KV events are numbered and kept for replay, but not sent
+	SilentEvents   // batches are not even numbered, so nothing shows that they are missing
+	CorruptEvents  // batches are cut in half, in the replay buffer too
+	NoEventSources // the engine does not tell where it publishes, as older ones do not
+
 	AllFaults Fault = 1<<iota - 1
 )
 
@@ -56,6 +61,7 @@ func FaultNames() []string {
 		"no-tokens", "keep-alive-only", "instant-error", "rate-limited", "overloaded", "reset-reused",
 		"stream-error", "late-stream-error", "cut-mid-event", "lethal-prompt", "dead",
 		"no-metrics", "slow-metrics", "large-metrics", "old-metric-names", "no-models", "silent-cache-reset",
+		"drop-events", "silent-events", "corrupt-events", "no-event-sources",
 	}
 }
 

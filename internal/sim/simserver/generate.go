@@ -3,8 +3,8 @@ package simserver
 import (
 	"cmp"
 	"errors"
+	"slices"
 
-	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/wire/openai"
@@ -35,7 +35,7 @@ func (s *Server) plan(c *call, req *openai.Request, p params) (*generation, *ope
 func (s *Server) encode(c *call, req *openai.Request) *openai.Error {
 	tokens, err := s.config.Encoder.Encode(c.tokens[:0], req)
 	if errors.Is(err, prompt.ErrUnsupported) {
-		described, refusal := s.describeImages(req)
+		described, refusal := s.describeImages(c, req)
 		if refusal != nil {
 			return refusal
 		}
@@ -68,9 +68,7 @@ func (s *Server) newGeneration(c *call, p params) (*generation, *openai.Error) {
 	for i := range output.tokens - 1 { // the last token is never fed back, so it has no KV
 		c.tokens = append(c.tokens, output.word(i).id)
 	}
-	root := kv.Root(p.salt, c.model.Name, c.model.Path)
-	root.Hi += s.cacheEpoch.Load()
-	blocks := kv.AppendBlocks(make([]kv.Hash, 0, len(c.tokens)/config.BlockSize), root, c.tokens, config.BlockSize)
+	blocks := s.blocks(c.model, p.salt, c.tokens)
 	g := &generation{
 		request:   engine.Request{PromptTokens: promptTokens, OutputTokens: output.tokens, Blocks: blocks},
 		output:    output,
@@ -80,6 +78,11 @@ func (s *Server) newGeneration(c *call, p params) (*generation, *openai.Error) {
 		requestID: c.http.Header.Get("X-Request-Id"),
 		path:      c.path,
 		model:     c.model,
+		driver:    c.driver,
+	}
+	if config.Events {
+		g.content = content{tokens: slices.Clone(c.tokens), salt: p.salt}
+		g.content.images = maskImages(g.content.tokens[:promptTokens], c.images, s.config.Manner)
 	}
 	if config.PrefixCaching {
 		g.cacheable = promptTokens - promptTokens%config.BlockSize

@@ -13,11 +13,14 @@ const (
 	ImageTokens = 256
 
 	maxImages = 1024 // in one request
+
+	// imagePlaceholder is each of an image's tokens in an event. No vocabulary reaches it.
+	imagePlaceholder = 1 << 30
 )
 
 // describeImages returns req with each image part replaced by a text part, whose words follow from the image's data
 // or URL. So an image is cached by its content, under any tokenizer, and nothing after another image matches.
-func (s *Server) describeImages(req *openai.Request) (*openai.Request, *openai.Error) {
+func (s *Server) describeImages(c *call, req *openai.Request) (*openai.Request, *openai.Error) {
 	turns, textType := req.Root.Get("messages"), "text"
 	if req.Kind == openai.Responses {
 		turns, textType = req.Root.Get("input"), "input_text"
@@ -40,9 +43,44 @@ func (s *Server) describeImages(req *openai.Request) (*openai.Request, *openai.E
 		start, end := image.Span()
 		body = appendAll(append(body, req.Body[copied:start]...), `{"type":"`, textType, `","text":"`)
 		words := output{vocabulary: s.vocabulary, seed: kv.Hash{}.Next(content), tokens: ImageTokens}
+		c.images = append(c.images, words)
 		body, copied = append(words.appendText(body), `"}`...), end
 	}
 	return scan(req.Kind, append(body, req.Body[copied:]...))
+}
+
+// imageSpan is where an image lies in a prompt.
+type imageSpan struct {
+	start, end int
+	id         uint64
+}
+
+// maskImages finds the images' words in a prompt, and puts placeholders there. vLLM's are the same for any image, and
+// SGLang's follow from it. A template may trim the first word, so the search is for the others.
+func maskImages(prompt []uint32, images []output, m Manner) (spans []imageSpan) {
+	at := 1
+	for _, image := range images {
+		var words [ImageTokens - 1]uint32
+		for i := range words {
+			words[i] = image.word(i + 1).id
+		}
+		for start := at; start+len(words) <= len(prompt); start++ {
+			if !slices.Equal(prompt[start:start+len(words)], words[:]) {
+				continue
+			}
+			at = start + len(words)
+			spans = append(spans, imageSpan{start - 1, at, image.seed.Lo})
+			placeholder := uint32(imagePlaceholder)
+			if m == SGLang {
+				placeholder += uint32(image.seed.Lo % imagePlaceholder)
+			}
+			for i := start - 1; i < at; i++ {
+				prompt[i] = placeholder
+			}
+			break
+		}
+	}
+	return spans
 }
 
 // appendImages finds the image parts in a list of turns or parts, those in tools' results included.

@@ -95,6 +95,7 @@ func (s *Server) addVLLMRoutes(rs routes) {
 	rs.add(http.MethodGet, "/version", func(w http.ResponseWriter, _ *http.Request) {
 		writeValue(w, map[string]string{"version": vllmVersion})
 	})
+	rs.add(http.MethodGet, "/kv_event_sources", s.listEventSources)
 	rs.add(http.MethodPost, "/reset_prefix_cache", s.resetPrefixCache)
 	rs.add(http.MethodPost, "/v1/load_lora_adapter", s.changeAdapters(s.loadRequested))
 	rs.add(http.MethodPost, "/v1/unload_lora_adapter", s.changeAdapters(s.unloadRequested))
@@ -106,5 +107,5 @@ func (s *Server) resetPrefixCache(w http.ResponseWriter, r *http.Request) {
 		s.refuse(w, notSimulated("reset_running_requests"))
 		return
 	}
-	openai.WriteJSON(w, http.StatusOK, []byte(`{"success":`+strconv.FormatBool(s.driver.resetPrefixCache())+`}`))
+	openai.WriteJSON(w, http.StatusOK, []byte(`{"success":`+strconv.FormatBool(s.resetCaches())+`}`))
 }

@@ -16,25 +16,25 @@ func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
 		notFound(w)
 		return
 	}
-	stats, observed := s.driver.snapshot()
-	p := &page{text: make([]byte, 0, 48<<10)}
+	p := new(page)
 	if s.config.Manner == SGLang {
-		s.writeSGLangMetrics(p, stats, &observed)
+		s.writeSGLangMetrics(p)
 	} else {
-		s.writeVLLMMetrics(p, stats, &observed)
+		s.writeVLLMMetrics(p)
 	}
+	text := p.bytes()
 	if faults.has(OldMetricNames) {
-		p.text = withOldNames(p.text)
+		text = withOldNames(text)
 	}
 	if faults.has(LargeMetrics) {
-		p.text = padded(p.text, s.config.FaultSizes.MetricsBytes)
+		text = padded(text, s.config.FaultSizes.MetricsBytes)
 	}
 	if faults.has(SlowMetrics) && !sleep(r.Context(), s.config.FaultSizes.MetricsDelay) {
 		panic(http.ErrAbortHandler)
 	}
 	w.Header().Set("Content-Type", "text/plain; version=1.0.0; charset=utf-8")
-	w.Header().Set("Content-Length", strconv.Itoa(len(p.text)))
-	_, _ = w.Write(p.text) // a scraper that has left needs no page
+	w.Header().Set("Content-Length", strconv.Itoa(len(text)))
+	_, _ = w.Write(text) // a scraper that has left needs no page
 }
 
 func withOldNames(text []byte) []byte {
@@ -54,19 +54,27 @@ func padded(text []byte, size int) []byte {
 	return append(b, text...)
 }
 
-func (s *Server) writeVLLMMetrics(p *page, stats engine.Stats, observed *observations) {
+func (s *Server) writeVLLMMetrics(p *page) {
 	model := label("model_name", s.config.ServedModelNames[0])
-	p.common, p.created = []string{label("engine", "0"), model}, unixSeconds(s.driver.epoch)
-	writeGauges(p, stats, s.config.Engine)
-	writeCounters(p, stats, observed)
-	writeHistograms(p, observed)
+	var rejected int64
+	var running, waiting []string
+	for rank, d := range s.ranks {
+		stats, observed := d.snapshot()
+		p.common, p.created = []string{label("engine", strconv.Itoa(rank)), model}, unixSeconds(s.epoch)
+		writeGauges(p, stats, s.config.Engine)
+		writeCounters(p, stats, &observed, s.config.Engine.Offload.CPUBlocks > 0)
+		writeHistograms(p, &observed)
+		rejected += observed.rejected
+		running, waiting = d.adaptersInUse(running, waiting)
+	}
 	p.common = []string{model}
 	p.counter("vllm:admission_rejections", "Requests turned away by a limit on the queue.",
-		labelled("reason", "max_num_queued_reqs", observed.rejected), labelled("reason", "max_num_queued_tokens", 0))
+		labelled("reason", "max_num_queued_reqs", rejected), labelled("reason", "max_num_queued_tokens", 0))
 	p.common = nil
-	writeCacheConfig(p, s.config.Engine)
+	for rank := range s.ranks {
+		writeCacheConfig(p, s.config.Engine, rank, len(s.ranks))
+	}
 	if loaded := len(s.adapters.list()); loaded > 0 {
-		running, waiting := s.driver.adaptersInUse()
 		p.common = []string{label("max_lora", strconv.Itoa(loaded)), label("running_lora_adapters", strings.Join(running, ","))}
 		p.gauge("vllm:lora_requests_info", "The adapters in use, as labels, and when that was so.",
 			labelled("waiting_lora_adapters", strings.Join(waiting, ","), unixSeconds(time.Now())))
@@ -86,20 +94,24 @@ func writeGauges(p *page, stats engine.Stats, config engine.Config) {
 		plain(float64(stats.UsedBlocks)/float64(config.NumBlocks-1)))
 }
 
-func writeCounters(p *page, stats engine.Stats, o *observations) {
+func writeCounters(p *page, stats engine.Stats, o *observations, offloads bool) {
+	local, external, missed := o.cachedTokens, stats.CPUHitTokens+stats.DiskHitTokens, int64(0)
+	if offloads {
+		local, missed = stats.PrefixHitTokens, stats.PrefixQueryTokens-stats.PrefixHitTokens
+	}
 	p.counter("vllm:prefix_cache_queries", "Prompt tokens looked up in the prefix cache.", plain(stats.PrefixQueryTokens))
 	p.counter("vllm:prefix_cache_hits", "Prompt tokens found in the prefix cache.", plain(stats.PrefixHitTokens))
-	p.counter("vllm:external_prefix_cache_queries", "Prompt tokens looked up through a KV connector.", plain(0))
-	p.counter("vllm:external_prefix_cache_hits", "Prompt tokens found through a KV connector.", plain(0))
+	p.counter("vllm:external_prefix_cache_queries", "Prompt tokens looked up through a KV connector.", plain(missed))
+	p.counter("vllm:external_prefix_cache_hits", "Prompt tokens found through a KV connector.", plain(external))
 	p.counter("vllm:num_preemptions", "Times that a running request was sent back to the queue.", plain(stats.Preemptions))
 	p.counter("vllm:prompt_tokens", "Prompt tokens of requests that reached their first token.", plain(o.promptTokens))
 	p.counter("vllm:prompt_tokens_by_source", "Prompt tokens, by where their KV came from.",
 		labelled("source", "local_compute", o.promptTokens-o.cachedTokens),
-		labelled("source", "local_cache_hit", o.cachedTokens), labelled("source", "external_kv_transfer", 0))
+		labelled("source", "local_cache_hit", local), labelled("source", "external_kv_transfer", external))
 	p.counter("vllm:prompt_tokens_cached", "Prompt tokens that were not computed.", plain(o.cachedTokens))
 	p.counter("vllm:prompt_tokens_cached_by_source", "Prefix cache hits, by the tier that held them.",
-		labelled("source", "device", stats.PrefixHitTokens), labelled("source", "host", 0), labelled("source", "p2p", 0),
-		labelled("source", "disk", 0), labelled("source", "external_unspecified", 0))
+		labelled("source", "device", stats.PrefixHitTokens), labelled("source", "host", stats.CPUHitTokens), labelled("source", "p2p", 0),
+		labelled("source", "disk", stats.DiskHitTokens), labelled("source", "external_unspecified", 0))
 	p.counter("vllm:generation_tokens", "Output tokens.", plain(o.generatedTokens))
 	const reason = "finished_reason"
 	p.counter("vllm:request_success", "Finished requests. One whose client left is not counted.",
@@ -126,8 +138,8 @@ func writeHistograms(p *page, o *observations) {
 	p.histogram("vllm:request_prefill_kv_computed_tokens", "A request's prompt tokens that were not cached.", &o.computed)
 }
 
-// writeCacheConfig spells its values as Python prints them.
-func writeCacheConfig(p *page, config engine.Config) {
+// writeCacheConfig spells its values as Python prints them. Each rank gives the blocks of all, but its own tokens.
+func writeCacheConfig(p *page, config engine.Config, rank, ranks int) {
 	caching := "False"
 	if config.PrefixCaching {
 		caching = "True"
@@ -136,10 +148,10 @@ func writeCacheConfig(p *page, config engine.Config) {
 		label("block_size", strconv.Itoa(config.BlockSize)),
 		label("cache_dtype", "auto"),
 		label("enable_prefix_caching", caching),
-		label("engine", "0"),
+		label("engine", strconv.Itoa(rank)),
 		label("kv_cache_size_tokens", strconv.Itoa(config.NumBlocks*config.BlockSize)),
 		label("num_cpu_blocks", "None"),
-		label("num_gpu_blocks", strconv.Itoa(config.NumBlocks)),
+		label("num_gpu_blocks", strconv.Itoa(config.NumBlocks*ranks)),
 		label("num_gpu_blocks_override", strconv.Itoa(config.NumBlocks)),
 		label("sliding_window", "None"),
 	}, ",")})

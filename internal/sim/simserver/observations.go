@@ -23,6 +23,10 @@ type observations struct {
 // totals cover finished requests.
 type totals struct{ requests, prompt, cached, output int64 }
 
+func (t *totals) add(other totals) {
+	*t = totals{t.requests + other.requests, t.prompt + other.prompt, t.cached + other.cached, t.output + other.output}
+}
+
 // newObservations sets vLLM's buckets.
 func newObservations(maxModelLen int) observations {
 	var tokens histogram
@@ -116,6 +120,13 @@ type histogram struct {
 }
 
 func buckets(bounds ...float64) histogram { return histogram{bounds: bounds} }
+
+func (h *histogram) add(other *histogram) {
+	for i, n := range other.counts {
+		h.counts[i] += n
+	}
+	h.sum += other.sum
+}
 
 func (h *histogram) observe(value float64) {
 	i, _ := slices.BinarySearch(h.bounds, value)

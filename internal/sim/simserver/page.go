@@ -11,9 +11,23 @@ import (
 // ".0", in bucket bounds too, and every counter and histogram is followed by a gauge of its creation time. A scraper
 // that is tested against the simulator must meet those.
 type page struct {
-	text    []byte
-	common  []string // labels of every series
-	created float64  // seconds since 1970; zero leaves those gauges out, as the client does when several processes share a page
+	families []family // each rank adds its series to the same ones
+	text     *[]byte  // of the family being written
+	common   []string // labels of every series
+	created  float64  // seconds since 1970; zero leaves those gauges out, as the client does when several processes share a page
+}
+
+type family struct {
+	name string
+	text []byte
+}
+
+func (p *page) bytes() []byte {
+	text := make([]byte, 0, 48<<10)
+	for _, f := range p.families {
+		text = append(text, f.text...)
+	}
+	return text
 }
 
 type series struct {
@@ -73,7 +87,12 @@ func (p *page) histogram(name, help string, h *histogram) {
 }
 
 func (p *page) header(name, help, kind string) {
-	p.text = appendAll(p.text, "# HELP ", name, " ", help, "\n# TYPE ", name, " ", kind, "\n")
+	i := slices.IndexFunc(p.families, func(f family) bool { return f.name == name })
+	if i < 0 {
+		i = len(p.families)
+		p.families = append(p.families, family{name, appendAll(nil, "# HELP ", name, " ", help, "\n# TYPE ", name, " ", kind, "\n")})
+	}
+	p.text = &p.families[i].text
 }
 
 // sample writes its labels in the order of their names.
@@ -83,12 +102,12 @@ func (p *page) sample(name, own string, value float64) {
 		labels = append(labels, own)
 		slices.Sort(labels)
 	}
-	p.text = append(p.text, name...)
+	text := append(*p.text, name...)
 	separator := "{"
 	for _, l := range labels {
-		p.text, separator = appendAll(p.text, separator, l), ","
+		text, separator = appendAll(text, separator, l), ","
 	}
-	p.text = append(appendFloat(append(p.text, "} "...), value), '\n')
+	*p.text = append(appendFloat(append(text, "} "...), value), '\n')
 }
 
 func appendFloat(b []byte, value float64) []byte {

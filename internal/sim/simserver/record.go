@@ -40,6 +40,7 @@ type Sequence struct {
 	RequestID       string    `json:"request_id"` // the first 256 bytes of X-Request-Id
 	Path            string    `json:"path"`
 	Model           string    `json:"model"` // the adapter or model that ran it, whatever was asked for
+	Rank            int       `json:"rank"`
 	PromptTokens    int       `json:"prompt_tokens"`
 	CachedTokens    int       `json:"cached_tokens"`
 	GeneratedTokens int       `json:"generated_tokens"`
@@ -52,22 +53,35 @@ type traffic struct{ received, connections, healthProbes, scrapes, unauthorized 
 
 // Record returns the account as it stands. No fault changes what it says.
 func (s *Server) Record() Record {
-	stats, observed := s.driver.snapshot()
-	return Record{
-		Received: s.traffic.received.Load(), Begun: observed.begun, Finished: stats.Finished, Aborted: stats.Aborted,
-		Running: stats.Running, Waiting: stats.Waiting,
-		PromptTokens: observed.promptTokens, CachedTokens: observed.cachedTokens, GeneratedTokens: observed.generatedTokens,
-		Connections: s.traffic.connections.Load(), HealthProbes: s.traffic.healthProbes.Load(),
+	r := Record{
+		Received: s.traffic.received.Load(), Connections: s.traffic.connections.Load(), HealthProbes: s.traffic.healthProbes.Load(),
 		Scrapes: s.traffic.scrapes.Load(), Unauthorized: s.traffic.unauthorized.Load(),
 	}
+	for _, d := range s.ranks {
+		stats, observed := d.snapshot()
+		r.Begun += observed.begun
+		r.Finished += stats.Finished
+		r.Aborted += stats.Aborted
+		r.Running += stats.Running
+		r.Waiting += stats.Waiting
+		r.PromptTokens += observed.promptTokens
+		r.CachedTokens += observed.cachedTokens
+		r.GeneratedTokens += observed.generatedTokens
+	}
+	return r
 }
 
 // History returns the latest sequences in the order that they ended. One is there before its answer is complete.
 func (s *Server) History() []Sequence {
-	s.driver.mu.Lock()
-	defer s.driver.mu.Unlock()
-	h := &s.driver.history
-	return slices.Concat(h.ring[h.oldest:], h.ring[:h.oldest])
+	var all []Sequence
+	for _, d := range s.ranks {
+		d.mu.Lock()
+		h := &d.history
+		all = append(append(all, h.ring[h.oldest:]...), h.ring[:h.oldest]...)
+		d.mu.Unlock()
+	}
+	slices.SortStableFunc(all, func(a, b Sequence) int { return a.Ended.Compare(b.Ended) })
+	return all[max(len(all)-HistoryLength, 0):]
 }
 
 type history struct {
@@ -75,11 +89,11 @@ type history struct {
 	oldest int
 }
 
-func (h *history) add(g *generation) {
+func (h *history) add(g *generation, rank int) {
 	p := g.request.Progress()
 	sequence := Sequence{
 		RequestID: strings.Clone(g.requestID[:min(len(g.requestID), maxRecordedIDBytes)]), Path: g.path, Model: g.model.Name,
-		PromptTokens: g.request.PromptTokens, CachedTokens: p.CachedTokens, GeneratedTokens: g.outputTokens(),
+		Rank: rank, PromptTokens: g.request.PromptTokens, CachedTokens: p.CachedTokens, GeneratedTokens: g.outputTokens(),
 		Aborted: !g.request.Finished(), Ended: time.Now(),
 	}
 	if len(h.ring) < HistoryLength {

@@ -33,7 +33,7 @@ func (s *Server) prepareResponse(c *call) (job, *openai.Error) {
 	if f.err != nil {
 		return nil, f.err
 	}
-	req, err := s.continueChain(c.req, previous)
+	req, err := s.continueChain(c, previous)
 	if err != nil {
 		return nil, err
 	}
@@ -55,10 +55,10 @@ func (s *Server) prepareResponse(c *call) (job, *openai.Error) {
 	}, nil
 }
 
-// continueChain returns req as it would be with the whole conversation for its input. Earlier instructions and system
+// continueChain returns the request as it would be with the whole conversation for its input. Earlier instructions and system
 // messages do not carry over.
-func (s *Server) continueChain(req *openai.Request, previousID string) (*openai.Request, *openai.Error) {
-	req, err := s.describeImages(req) // so that the store holds no image
+func (s *Server) continueChain(c *call, previousID string) (*openai.Request, *openai.Error) {
+	req, err := s.describeImages(c, c.req) // so that the store holds no image
 	if err != nil || previousID == "" {
 		return req, err
 	}
@@ -90,7 +90,7 @@ func inputItems(input jsonview.Value, keep func(jsonview.Value) bool) [][]byte {
 
 // startInBackground leaves the generation in the engine whether or not its client stays.
 func (s *Server) startInBackground(ctx context.Context, w http.ResponseWriter, r *response) *openai.Error {
-	if err := s.driver.submit(r.g); err != nil {
+	if err := r.g.driver.submit(r.g); err != nil {
 		return err
 	}
 	s.responses.put(r.id, r, r.size())
@@ -103,7 +103,7 @@ func (s *Server) startInBackground(ctx context.Context, w http.ResponseWriter, r
 }
 
 func (s *Server) follow(ctx context.Context, w http.ResponseWriter, view responseView) {
-	news, stop := s.driver.follow(view.g)
+	news, stop := view.g.driver.follow(view.g)
 	defer stop()
 	s.sendStream(ctx, w, view.g, news, view)
 }
@@ -149,7 +149,7 @@ func (s *Server) retrieveResponse(w http.ResponseWriter, req *http.Request) {
 func (s *Server) cancelResponse(w http.ResponseWriter, req *http.Request) {
 	switch r := s.requestedResponse(w, req); {
 	case r == nil:
-	case !s.driver.withdraw(r.g):
+	case !r.g.driver.withdraw(r.g):
 		s.refuse(w, invalidRequest(http.StatusBadRequest, "response_id", "Only a response that is running in the background can be cancelled."))
 	default:
 		openai.WriteJSON(w, http.StatusOK, r.appendObject(nil, r.status()))

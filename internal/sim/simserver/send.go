@@ -34,10 +34,10 @@ func (s *Server) generate(g *generation, f format) job {
 			_, _ = w.Write(f.appendFailure(f.appendPreamble(nil), 0, engineFailure()))
 			return nil
 		}
-		if err := s.driver.submit(g); err != nil {
+		if err := g.driver.submit(g); err != nil {
 			return err
 		}
-		defer s.driver.withdraw(g)
+		defer g.driver.withdraw(g)
 		s.sendStream(ctx, w, g, g.changed, f)
 		return nil
 	}
@@ -49,10 +49,10 @@ func (s *Server) sendWhole(ctx context.Context, w http.ResponseWriter, render fu
 		return engineFailure()
 	}
 	for _, g := range batch {
-		if err := s.driver.submit(g); err != nil {
+		if err := g.driver.submit(g); err != nil {
 			return err
 		}
-		defer s.driver.withdraw(g)
+		defer g.driver.withdraw(g)
 	}
 	for _, g := range batch {
 		for !g.finished() {

@@ -48,6 +48,10 @@ type Config struct {
 	// MaxBodyBytes is the size above which a request gets a 413. Zero means the default.
 	MaxBodyBytes int64
 
+	// DataParallelSize is the number of ranks, each an Engine with its own cache, queue and events. Zero means one.
+	DataParallelSize int
+	KVEvents         KVEvents
+
 	Manner Manner
 	// APIKeys are the bearer tokens that open the routes which the manner guards. With none, all are open.
 	APIKeys  []string
@@ -89,8 +93,10 @@ func (c Config) Validate() error {
 		return errors.New("--sse-keep-alive-interval, --slow-health-ms, --slow-metrics-ms and the other waits must not be negative")
 	case c.FaultSizes.MetricsBytes < 0 || c.FaultSizes.MetricsBytes > maxMetricsBytes:
 		return fmt.Errorf("--large-metrics-bytes must be from 1 to %d, not %d", maxMetricsBytes, c.FaultSizes.MetricsBytes)
+	case c.DataParallelSize < 0 || c.DataParallelSize > maxRanks:
+		return fmt.Errorf("--data-parallel-size must be from 1 to %d, not %d", maxRanks, c.DataParallelSize)
 	}
-	return c.Engine.Validate()
+	return cmp.Or(c.Engine.Validate(), c.KVEvents.validate(c.Manner, max(c.DataParallelSize, 1)))
 }
 
 // Stats are the engine's gauges and counters.
@@ -98,13 +104,15 @@ type Stats = engine.Stats
 
 // Server is one simulated server. It is safe for concurrent use.
 type Server struct {
-	config      Config
-	driver      *driver
-	vocabulary  vocabulary
-	routes      routes
-	fingerprint string
-	scratch     sync.Pool // of *scratch
-	serving     atomic.Bool
+	config          Config
+	epoch           time.Time // zero on the ranks' timeline
+	ranks           []*driver
+	turn            atomic.Uint64 // of the requests that named no rank
+	vocabulary      vocabulary
+	routes          routes
+	fingerprint     string
+	scratch         sync.Pool // of *scratch
+	serving, served atomic.Bool
 
 	faults     *switchboard
 	cacheEpoch atomic.Uint64 // part of every block's hash, so that raising it hides all that is cached
@@ -114,7 +122,8 @@ type Server struct {
 	tokenized  shelf[kv.Hash, string] // texts, by their tokens
 }
 
-// New checks config and returns a server with an empty cache. It starts nothing.
+// New checks config and returns a server with an empty cache. It starts nothing, but binds the event sockets,
+// which Serve closes.
 func New(config Config) (*Server, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
@@ -128,11 +137,8 @@ func New(config Config) (*Server, error) {
 	config.MaxBodyBytes = cmp.Or(config.MaxBodyBytes, DefaultMaxBodyBytes)
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, DefaultIdleTimeout)
 	config.APIKeys, config.FaultSizes = slices.Clone(config.APIKeys), config.FaultSizes.withDefaults()
-	faults := newSwitchboard()
-	driver, err := newDriver(config.Engine, config.MaxQueued, faults)
-	if err != nil {
-		return nil, err
-	}
+	config.DataParallelSize, config.Engine.Events = max(config.DataParallelSize, 1), config.KVEvents.enabled()
+	var err error
 	if config.Encoder == nil {
 		if config.Encoder, err = prompt.Load(prompt.Sim, prompt.Options{}); err != nil {
 			return nil, err
@@ -142,7 +148,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, driver: driver, vocabulary: vocabulary, fingerprint: fingerprint(config), faults: faults}
+	s := &Server{config: config, epoch: time.Now(), vocabulary: vocabulary, fingerprint: fingerprint(config), faults: newSwitchboard()}
 	for _, adapter := range config.Adapters {
 		if err := s.LoadAdapter(adapter); err != nil {
 			return nil, fmt.Errorf("--lora-modules: %w", err)
@@ -151,21 +157,44 @@ func New(config Config) (*Server, error) {
 	s.Enable(config.Faults)
 	s.scratch.New = func() any { return new(scratch) }
 	s.routes = s.newRoutes()
+	if err := s.addRanks(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
-// Stats returns the engine's gauges and counters as they stand.
-func (s *Server) Stats() Stats { return s.driver.stats() }
+func (s *Server) addRanks() error {
+	for rank := range s.config.DataParallelSize {
+		d, err := newDriver(s.config.Engine, s.config.MaxQueued, s.faults)
+		if err != nil {
+			return err
+		}
+		d.rank, d.epoch = rank, s.epoch
+		s.ranks = append(s.ranks, d)
+	}
+	if !s.config.KVEvents.enabled() {
+		return nil
+	}
+	publishers, err := bindPublishers(s.config)
+	for rank, p := range publishers {
+		s.ranks[rank].announcer = newAnnouncer(s.config, rank, p)
+		s.ranks[rank].announceClear()
+	}
+	return err
+}
 
 // Serve runs the engine and answers HTTP/1.1 and h2c on l, which it closes. When ctx ends it drops every connection at
 // once, as a killed engine would, joins its goroutines and returns nil. It may then be called again, and finds the
-// cache as it left it; a restart is a new Server.
+// cache as it left it; a restart is a new Server. One with KV events serves only once.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	defer l.Close()
 	if !s.serving.CompareAndSwap(false, true) {
 		return errors.New("the simulator is already serving")
 	}
 	defer s.serving.Store(false)
+	if s.served.Swap(true) && s.config.KVEvents.enabled() {
+		return errors.New("the simulator's event sockets are closed, so it cannot serve again")
+	}
 
 	// Handlers and the engine are told to stop only once the sockets are closed, so that no answer ends tidily.
 	alive, kill := context.WithCancel(context.WithoutCancel(ctx))
@@ -196,14 +225,21 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	srv.Protocols.SetHTTP1(true)
 	srv.Protocols.SetUnencryptedHTTP2(true)
 
-	work.Go(func() { s.driver.run(alive) })
+	for _, d := range s.ranks {
+		work.Go(func() { d.run(alive) })
+		if d.announcer != nil {
+			work.Go(func() { d.announcer.publisher.Run(alive) })
+		}
+	}
 	unhook := context.AfterFunc(ctx, func() { l.Close() })
 	err := srv.Serve(l)
 	unhook()
 	srv.Close()
 	kill()
 	work.closeAndWait()
-	s.driver.withdrawAll()
+	for _, d := range s.ranks {
+		d.withdrawAll()
+	}
 	if ctx.Err() != nil {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/inferrail/inferrail/internal/sim/engine"
 )
@@ -22,15 +23,17 @@ func (s *Server) addSGLangRoutes(rs routes) {
 
 func (s *Server) serverInfo(w http.ResponseWriter, _ *http.Request) {
 	c, e := &s.config, &s.config.Engine
-	writeValue(w, map[string]any{
+	info := map[string]any{
 		"model_path": c.Root, "tokenizer_path": c.Root, "served_model_name": c.ServedModelNames[0],
 		"context_length": e.MaxModelLen, "max_req_input_len": e.MaxModelLen - 1,
 		"page_size": e.BlockSize, "max_total_num_tokens": usableTokens(*e), "disable_radix_cache": !e.PrefixCaching,
 		"max_running_requests": e.MaxNumSeqs, "max_queued_requests": c.MaxQueued, "chunked_prefill_size": e.MaxNumBatchedTokens,
-		"tp_size": 1, "pp_size": 1, "dp_size": 1, "disaggregation_mode": "null", "kv_events_config": nil,
+		"tp_size": 1, "pp_size": 1, "dp_size": len(s.ranks), "disaggregation_mode": "null",
 		"enable_metrics": !s.Faults().has(NoMetrics), "enable_cache_report": c.PromptTokensDetails,
 		"version": sglangVersion,
-	})
+	}
+	s.describeEvents(info)
+	writeValue(w, info)
 }
 
 func (s *Server) modelInfo(w http.ResponseWriter, _ *http.Request) {
@@ -39,9 +42,11 @@ func (s *Server) modelInfo(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) flushCache(w http.ResponseWriter, _ *http.Request) {
 	outcome := "Cache flushed.\n"
-	if s.driver.stats().Waiting > 0 || !s.driver.resetPrefixCache() {
+	if s.Stats().Waiting > 0 || !s.resetCaches() {
 		outcome = "The cache cannot be flushed while requests are running or waiting.\n"
 		w.WriteHeader(http.StatusBadRequest)
+	} else if s.config.Engine.Offload.CPUBlocks > 0 {
+		s.cacheEpoch.Add(1) // SGLang's flush takes the lower tiers too
 	}
 	_, _ = io.WriteString(w, outcome) // a client that has left needs no answer
 }
@@ -50,11 +55,28 @@ func (s *Server) flushCache(w http.ResponseWriter, _ *http.Request) {
 func usableTokens(config engine.Config) int { return (config.NumBlocks - 1) * config.BlockSize }
 
 // writeSGLangMetrics has no counter of cache queries, and counts a request's tokens only when it has finished.
-func (s *Server) writeSGLangMetrics(p *page, stats engine.Stats, o *observations) {
-	config, model := s.config.Engine, label("model_name", s.config.ServedModelNames[0])
+func (s *Server) writeSGLangMetrics(p *page) {
+	model, all := label("model_name", s.config.ServedModelNames[0]), newObservations(s.config.Engine.MaxModelLen)
+	for rank, d := range s.ranks {
+		p.common = []string{label("engine_type", "unified"), model, label("moe_ep_rank", "0"), label("pp_rank", "0"), label("tp_rank", "0")}
+		if len(s.ranks) > 1 {
+			p.common = append(p.common, label("dp_rank", strconv.Itoa(rank)))
+		}
+		slices.Sort(p.common)
+		stats, o := d.snapshot()
+		writeSGLangScheduler(p, s.config.Engine, stats, &o)
+		all.whole.add(o.whole)
+		all.streamed.add(o.streamed)
+		all.firstToken.add(&o.firstToken)
+		all.interToken.add(&o.interToken)
+		all.total.add(&o.total)
+	}
+	p.common = []string{model}
+	writeSGLangRequests(p, &all)
+}
+
+func writeSGLangScheduler(p *page, config engine.Config, stats engine.Stats, o *observations) {
 	used := stats.UsedBlocks * config.BlockSize
-	p.common = []string{label("engine_type", "unified"), model, label("moe_ep_rank", "0"), label("pp_rank", "0"), label("tp_rank", "0")}
-	slices.Sort(p.common)
 	p.gauge("sglang:num_running_reqs", "Requests in the running batch.", plain(stats.Running))
 	p.gauge("sglang:num_queue_reqs", "Requests in the queue.", plain(stats.Waiting))
 	p.gauge("sglang:num_used_tokens", "KV slots that running requests hold.", plain(used))
@@ -67,8 +89,10 @@ func (s *Server) writeSGLangMetrics(p *page, stats engine.Stats, o *observations
 	p.counter("sglang:num_retracted_requests", "Times that a running request was sent back to the queue.", plain(stats.Preemptions))
 	p.counter("sglang:realtime_tokens", "Tokens, counted as they are processed.", labelled("mode", "prefill_cache", o.cachedTokens),
 		labelled("mode", "prefill_compute", o.promptTokens-o.cachedTokens), labelled("mode", "decode", o.generatedTokens))
+}
 
-	p.common = []string{model}
+// writeSGLangRequests writes what the front end counts, which knows no ranks.
+func writeSGLangRequests(p *page, o *observations) {
 	byStreaming := func(count func(totals) int64) []series {
 		return []series{labelled("is_streaming", "false", count(o.whole)), labelled("is_streaming", "true", count(o.streamed))}
 	}
