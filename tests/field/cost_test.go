@@ -1,0 +1,110 @@
+package field_test
+
+import (
+	"net/http"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/config"
+)
+
+func withLargeSlowPages() habit {
+	const line = `vllm:request_params_n_bucket{engine="0",le="20.0",model_name="meta-llama/Llama-3.1-8B-Instruct"} 12345.0` + "\n"
+	padding := []byte(strings.Repeat(line, 300<<10/len(line)))
+	return func(h *habits) { h.metrics, h.pagePadding, h.pageDuration = true, padding, 30*time.Millisecond }
+}
+
+func TestScrapesOfALargeFleetStayWithinABudget(t *testing.T) {
+	f := newFleet(t, 500, withLargeSlowPages())
+	scrapes := func() (n int64) {
+		for _, e := range f {
+			n += e.scrapes.Load()
+		}
+		return n
+	}
+	began := time.Now()
+	g := launch(t, f)
+	eventually(t, "every engine is scraped three times", func() bool {
+		return !slices.ContainsFunc(f, func(e *engine) bool { return e.scrapes.Load() < 3 })
+	})
+	g.serveMany("beside", 20)
+	// Two scrapes come at the start. Then ten a second would be 1.5 GB a second; the budget is a twentieth of that.
+	n, allowed := scrapes(), float64(len(f))*(3+time.Since(began).Seconds()/2)
+	if float64(n) > allowed {
+		t.Errorf("%d scrapes in %v", n, time.Since(began))
+	}
+}
+
+func TestAnEngineWithASlowPageIsScrapedLess(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1, withMetrics, func(h *habits) { h.pageDuration = 200 * time.Millisecond })
+	began := time.Now()
+	start(t, f)
+	eventually(t, "it is scraped five times", func() bool { return f[0].scrapes.Load() >= 5 })
+	if took := time.Since(began); took < 3*time.Second {
+		t.Errorf("it was kept rendering its page for 1 s in %v", took)
+	}
+}
+
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
+	const batch = 4000
+	f := newFleet(t, 2, withMetrics, func(h *habits) { h.forgets, h.kvBlocks = true, 2048 })
+	g := start(t, f)
+	send := func(round, n int) {
+		spread(n, 4, func(i int) {
+			unique := strings.ReplaceAll(text(named(round, i), 200), " ", "_")
+			g.serve(chat("distinct", i%2 == 0, message("user", unique)).with("X-Session-Id", unique, "X-Request-Id", unique[:100]))
+			if i%2 == 0 {
+				refused(t, g.do(chatWith(unique, "model")), http.StatusNotFound, "does not exist")
+			} else {
+				refused(t, g.do(request{path: "/" + unique}), http.StatusNotFound, "no route")
+			}
+		})
+		g.awaitIdle()
+	}
+	send(0, batch/4) // it fills the engines' caches many times over
+	before := liveHeap()
+	send(1, batch)
+	// Keeping one small record for each request would pass this.
+	if grown := liveHeap() - before; grown > batch*64 {
+		t.Errorf("the heap grew by %d bytes over %d requests", grown, 2*batch)
+	} else {
+		t.Logf("the heap grew by %d bytes", grown)
+	}
+}
+
+func TestOneBudgetCoversAllBufferedBodies(t *testing.T) {
+	// Both limits are a thirty-second of their defaults.
+	const uploads, size, budget = 24, 15 << 17, 16 << 20
+	f := newFleet(t, 2)
+	g := start(t, f, func(c *config.Config) { c.Server.MaxBodyBytes /= 32; c.Server.MaxBufferedBytes /= 32 })
+	answer := newGate()
+	f.set(doing(func(c *call) {
+		if c.size > size {
+			c.waitFor(answer.opened)
+		}
+		c.answer()
+	}))
+	large := chat("", whole, withImage("Look.", image('A', size)))
+	wait := g.together(uploads, func(i int) request { return request{name: named("large", i), body: large.body} })
+	f.await("large", budget/size-2)
+	g.serveMany("small", 100)
+	// A body is held for as long as its request might have to move.
+	if held := len(f.seen("large")); held*size > budget {
+		t.Errorf("%d bodies of %d bytes are held at once", held, size)
+	}
+	answer.open()
+	wait()
+	f.ranNothingTwice()
+}

@@ -1,0 +1,214 @@
+package field_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// Minutes of silence pass in seconds.
+const silenceFactor = 8
+
+func onlyCommenting(c *call) {
+	for c.head(); ; c.work(100 * time.Millisecond) {
+		c.send(comment)
+	}
+}
+
+// This runs in real time, because a stream's head is let out after 30 s whatever the config says: with the defaults, a
+// request that moves has already sent its client one engine's head.
+func TestAnEngineThatMakesNoTokensLosesItsWork(t *testing.T) {
+	t.Parallel()
+	sicknesses := []func(*call){neverProducing, onlyCommenting, (*call).hang}
+	f := newFleet(t, len(sicknesses)+1)
+	sick, well := f[:len(sicknesses)], f[len(sicknesses):]
+	for i, sickness := range sicknesses {
+		sick[i].set(doing(sickness))
+	}
+	g := start(t, f)
+	waitForFirst, waitForSecond := g.streamOnEach(sick, "stuck-a"), g.streamOnEach(sick, "stuck-b")
+	stop := g.steadily(func(i int) {
+		if i%10 == 0 {
+			g.serve(chat(named("steady", i), streamed))
+		}
+	})
+	stall := g.config.Health.StallTimeout
+	within(t, stall/4+stall/16, "their requests move", func() bool { return len(well.seen("stuck")) == 2*len(sick) })
+	waitForFirst()
+	waitForSecond()
+	for _, v := range sick.seen("stuck") {
+		eventually(t, v.name+" is cancelled where it was stuck", v.hungUp.Load)
+	}
+	if g.serveStreams("later", 40); len(sick.seen("later")) > 0 {
+		t.Errorf("requests went to %v", f.counts("later"))
+	}
+	stop()
+	well.ranNothingTwice()
+}
+
+func TestASilentEngineIsTriedAgainOneRequestAtATime(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 2)
+	f[0].set(doing(neverProducing))
+	g := start(t, f, faster(silenceFactor))
+	g.streamOnEach(f[:1], "stuck-a")
+	g.streamOnEach(f[:1], "stuck-b")
+	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
+	eventually(t, "it is ejected", func() bool { return len(f[1].seen("stuck")) == 2 && f[0].running.Load() == 0 })
+	f[0].mostRunning.Store(0)
+	eventually(t, "its trial fails", func() bool { return g.logged("ejected for making no tokens") >= 2 })
+	if most := f[0].mostRunning.Load(); most != 1 {
+		t.Errorf("on trial it had %d requests at once", most)
+	}
+	f[0].set(doing((*call).answer))
+	f[:1].await("steady", len(f[0].seen("steady"))+10)
+	stop()
+}
+
+func (g *gateway) serveStreams(prefix string, n int) {
+	for i := range n {
+		g.serve(chat(named(prefix, i), streamed))
+	}
+}
+
+func TestOneStuckStreamIsGivenTheWholeStallTimeout(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 2)
+	f[0].set(doing(neverProducing))
+	g := start(t, f, faster(silenceFactor))
+	stall, began := g.config.Health.StallTimeout, time.Now()
+	wait := g.streamOnEach(f[:1], "stuck")
+	within(t, stall/4, "the engine is passed over", func() bool { return g.replica(f[0]).State == "silent" })
+	if g.serveStreams("later", 12); len(f[0].seen("later")) > 0 && time.Since(began) < stall {
+		t.Errorf("requests went to %v", f.counts("later"))
+	}
+	within(t, stall, "the stream moves", func() bool { return len(f[1].seen("stuck")) == 1 })
+	if waited := time.Since(began); waited < stall {
+		t.Errorf("it moved after %v, before %v", waited, stall)
+	}
+	wait()
+}
+
+func TestFailingFastAttractsNoTraffic(t *testing.T) {
+	each(t, map[string]func(*call){
+		"500s": refusing(http.StatusInternalServerError), "errors within streams": func(c *call) { c.failWithin(500) },
+		"empty streams": (*call).head, "dropped connections": (*call).drop,
+	}, func(t *testing.T, sickness func(*call)) {
+		takeTurn(t)
+		const n, clients = 300, 6
+		f := newFleet(t, 3, doing(func(c *call) {
+			c.head()
+			c.work(20 * time.Millisecond)
+			c.answer()
+		}))
+		f[0].set(doing(sickness))
+		g := start(t, f)
+		var failed atomic.Int64
+		spread(n, clients, func(i int) {
+			if got := g.do(chat(named("request", i), streamed)); !got.served() {
+				if failed.Add(1); got.body != engineError(http.StatusInternalServerError) {
+					t.Errorf("got %v", got)
+				}
+			}
+		})
+		// Its first 500 may be about the request, and is passed on.
+		if counts := f.counts(""); counts[0] == 0 || counts[0] > n/15 || failed.Load() > 1 {
+			t.Errorf("%d requests failed, and attempts went to %v", failed.Load(), counts)
+		}
+	})
+}
+
+func TestAnEngineInALongPrefillIsLeftAlone(t *testing.T) {
+	each(t, map[string]int{"alone, and far slower than predicted": 0, "with others waiting behind it": 3}, func(t *testing.T, others int) {
+		prefilled := newGate()
+		f := newFleet(t, 2)
+		f[0].set(withMetrics, prefillingUntil(prefilled))
+		g := start(t, f, faster(silenceFactor))
+		long := chat("long", streamed, message("user", text("book", 2000+others*40_000)))
+		var waitForLong, waitForOthers func()
+		g.through("e0", func() {
+			waitForLong = g.background(func() { g.serve(long) })
+			waitForOthers = g.together(others, func(i int) request { return chat(named("behind", i), streamed) })
+			f.await("", 1+others)
+		})
+		defer time.AfterFunc(90*time.Second/silenceFactor, prefilled.open).Stop()
+		eventually(t, "the prefill is under way", func() bool { return g.replica(f[0]).State == "silent" || others > 0 })
+		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
+		waitForLong()
+		waitForOthers()
+		stop()
+		f.ranNothingTwice()
+		g.ejectedNobody()
+	})
+}
+
+// scaled runs a scenario of many minutes on a fresh fleet, with the config's durations divided by a factor. A machine
+// that is too busy to probe a well engine in the time that then remains gets the scenario again, more slowly.
+func scaled(t *testing.T, engines int, scenario func(g *gateway, f fleet, scale func(time.Duration) time.Duration) error) {
+	for factor := time.Duration(60); ; factor /= 2 {
+		f := newFleet(t, engines)
+		g := start(t, f, faster(float64(factor)))
+		err := scenario(g, f, func(d time.Duration) time.Duration { return d / factor })
+		if err == nil {
+			return
+		}
+		if starved := g.logged("replica is down")+g.logged("i/o timeout") > 0; !starved || factor <= 15 {
+			t.Fatal(err)
+		}
+		t.Logf("too busy for a factor of %d: %v", factor, err)
+		g.leave()
+		g.stop()
+	}
+}
+
+func TestLongAnswersFinishAndAreGeneratedOnce(t *testing.T) {
+	t.Parallel()
+	limited := chat("whole-with-a-limit", whole)
+	limited.body = strings.TrimSuffix(limited.body, "}") + `,"max_tokens":32000}`
+	// The stream's engine is seen to produce throughout, so the others' requests would have somewhere to move.
+	answers := []struct {
+		request         request
+		engine          int
+		prefill, length time.Duration
+	}{
+		{chat("stream", streamed), 0, 0, 30 * time.Minute},
+		{chat("whole-without-metrics", whole), 1, 0, 20 * time.Minute},
+		{limited, 1, 0, 20 * time.Minute},
+		{chat("whole-with-metrics", whole), 2, 0, 20 * time.Minute},
+		{chat("prefill", streamed, message("user", text("book", 100_000))), 3, 90 * time.Second, 0},
+	}
+	scaled(t, 4, func(g *gateway, f fleet, scale func(time.Duration) time.Duration) error {
+		f[2].set(withMetrics, func(h *habits) { h.pageDuration = scale(200 * time.Millisecond) })
+		eventually(t, "the metrics are found", func() bool { return f[2].scrapes.Load() > 1 })
+		failures := make(chan error, len(answers))
+		for _, a := range answers {
+			f[a.engine].set(doing(func(c *call) {
+				c.head()
+				c.work(scale(a.prefill))
+				for end := time.Now().Add(scale(a.length)); time.Now().Before(end); c.work(scale(3 * time.Second)) {
+					c.token()
+				}
+				c.answer()
+			}))
+			g.through(f[a.engine].id, func() {
+				g.background(func() {
+					if got := g.do(a.request); got.served() && len(f.attempts(a.request.name)) == 1 {
+						failures <- nil
+					} else {
+						failures <- fmt.Errorf("%s: got %v, after attempts on %v", a.request.name, got, f.counts(a.request.name))
+					}
+				})
+				eventually(t, "it is sent", func() bool { return len(f.attempts(a.request.name)) > 0 || g.logged("replica is down") > 0 })
+			})
+		}
+		for range answers {
+			if err := <-failures; err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

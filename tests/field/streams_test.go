@@ -1,0 +1,153 @@
+package field_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+func readAll(resp *http.Response) response {
+	body, err := io.ReadAll(resp.Body)
+	return response{resp.StatusCode, resp.Header, string(body), err}
+}
+
+// inLockStep has the engine send each piece only once the client has read the one before, so that a byte which the
+// gateway kept back would stop the stream.
+func inLockStep(t *testing.T, g *gateway, f fleet, encoding string, pieces []string) {
+	t.Helper()
+	taken := make(chan struct{}, len(pieces))
+	f.set(doing(func(c *call) {
+		if encoding != "" {
+			c.w.Header().Set("Content-Encoding", encoding)
+		}
+		c.head()
+		for _, piece := range pieces {
+			c.send(piece)
+			c.waitFor(taken)
+		}
+	}))
+	resp, err := g.open(g.clients, chat("stream", streamed).with("Accept-Encoding", "gzip"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	defer time.AfterFunc(patience, func() { resp.Body.Close() }).Stop()
+	for i, piece := range pieces {
+		if got, err := readString(resp.Body, len(piece)); got != piece {
+			t.Fatalf("piece %d is %.100q (%v), want %.100q", i, got, err, piece)
+		}
+		taken <- struct{}{}
+	}
+	if rest := readAll(resp); rest.body != "" || rest.err != nil || rest.header.Get("Content-Encoding") != encoding {
+		t.Errorf("the stream ended with %v, in the encoding %q", rest, rest.header.Get("Content-Encoding"))
+	}
+}
+
+func bytewise(s string) (pieces []string) {
+	for i := range len(s) {
+		pieces = append(pieces, s[i:i+1])
+	}
+	return pieces
+}
+
+func TestEveryByteOfAStreamIsFlushedAtOnce(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, protocol option) {
+		takeTurn(t)
+		f := newFleet(t, 1)
+		g := start(t, f, protocol)
+		// The first event goes in one piece, since the gateway waits to see whether it is an error.
+		for _, end := range []string{"\n", "\r\n", "\r"} {
+			lines := func(s string) string { return strings.ReplaceAll(s, "\n", end) }
+			rest := comment + "event: x\nid: 7\ndata:{\"content\":\"é😀\"}\n\n" + doneEvent
+			inLockStep(t, g, f, "", append([]string{lines(comment + tokenEvent)}, bytewise(lines(rest))...))
+		}
+		line := `data: {"content":"` + strings.Repeat(text("long", 1<<17), 4)
+		inLockStep(t, g, f, "", []string{line, "\"}\n\n", line + "\"}\n\n", doneEvent})
+
+		var packed bytes.Buffer
+		zip := gzip.NewWriter(&packed)
+		fmt.Fprint(zip, tokenEvent, doneEvent)
+		must(zip.Close())
+		inLockStep(t, g, f, "gzip", bytewise(packed.String()))
+	})
+}
+
+func TestACutStreamLooksBrokenAndIsNotReplayed(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, protocol option) {
+		takeTurn(t)
+		for name, sent := range map[string]string{"between events": tokenEvent, "within one": tokenEvent + tokenEvent[:25]} {
+			for how, die := range map[string]func(*call){"drop": (*call).drop, "reset": (*call).reset, "death": func(c *call) { c.engine.kill() }} {
+				read := newGate()
+				f := newFleet(t, 2, doing(func(c *call) {
+					c.send(sent)
+					c.waitFor(read.opened)
+					die(c)
+				}))
+				g := start(t, f, protocol)
+				resp, err := g.open(g.clients, chat("cut", streamed))
+				if err != nil {
+					t.Fatal(err)
+				}
+				got, _ := readString(resp.Body, len(sent))
+				read.open()
+				if rest := readAll(resp); got != sent || rest.body != "" || rest.err == nil {
+					t.Errorf("%s %s: got %q and then %v", how, name, got, rest)
+				}
+				resp.Body.Close()
+				g.awaitIdle()
+				f.only("cut")
+			}
+		}
+	})
+}
+
+// With no chunked framing the end of the connection is the end of the body, and only half an event gives a death away.
+func TestAnUnframedStreamThatEndsWithinAnEventLooksBroken(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 1, doing(func(c *call) {
+		fmt.Fprint(c.socket, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n", tokenEvent, tokenEvent[:25])
+		c.drop()
+	}))
+	if got := start(t, f).do(chat("cut", streamed)); got.err == nil || got.body != tokenEvent+tokenEvent[:25] {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestAClientThatStopsReadingHoldsBackItsEngineAndIsDropped(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, protocol option) {
+		// The kernel's buffers on the two connections take some MiB whatever the gateway does.
+		const bound = 48 << 20
+		var sent atomic.Int64
+		events := strings.Repeat(tokenEvent, 1000)
+		f := newFleet(t, 1, doing(func(c *call) {
+			for c.stream && sent.Add(int64(len(events))) < bound {
+				c.send(events)
+			}
+			c.answer()
+		}))
+		g := start(t, f, protocol, faster(5))
+		began := time.Now()
+		resp, err := g.open(g.clients, chat("stalled", streamed))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		g.serveMany("beside", 5)
+		v := f.only("stalled")
+		eventually(t, "the stream ends", func() bool { return closed(v.ended) })
+		if waited := time.Since(began); !v.hungUp.Load() || waited < g.config.Server.ClientWriteTimeout/2 {
+			t.Errorf("it ended after %v and %d bytes", waited, sent.Load())
+		}
+		if _, err := io.Copy(io.Discard, resp.Body); err == nil {
+			t.Error("the stream ended cleanly")
+		}
+		g.awaitIdle()
+		g.ejectedNobody()
+	})
+}
