@@ -7,8 +7,11 @@ import (
 	"math/bits"
 	"net/http"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -34,6 +37,8 @@ type Bodies struct {
 	// that a flood of uploads leaves room for ordinary prompts.
 	all, large purse
 	spares     [4*(maxPooledShift-minPooledShift) + 1]sync.Pool // of *[]byte, by size
+	// uncollected is the size of the large buffers that are in use, or released and not yet collected.
+	uncollected atomic.Int64
 }
 
 // purse lends bytes. A request for more than it has in all is charged just that, and so is served alone.
@@ -109,11 +114,22 @@ func (s *Bodies) move(b *body, size int64) {
 		}
 		room = *spare
 	} else {
-		room = make([]byte, 0, size)
+		room = s.allocate(size)
 	}
 	room = append(room, b.bytes...)
 	s.recycle(b)
 	b.bytes, b.spare = room, spare
+}
+
+// allocate makes a large buffer. Left to its own pace, the collector would let released ones take a second budget,
+// and the gaps between those of different sizes would stay resident.
+func (s *Bodies) allocate(size int64) []byte {
+	if s.uncollected.Add(size) > s.all.size {
+		debug.FreeOSMemory()
+	}
+	room := make([]byte, size)
+	runtime.AddCleanup(&room[0], func(n int64) { s.uncollected.Add(-n) }, size)
+	return room[:0]
 }
 
 func (s *Bodies) recycle(b *body) {
