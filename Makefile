@@ -24,7 +24,7 @@ ZMQ_SOURCES      := $(ZMQ_ENGINES:%=.cache/kv-events/%.py)
 
 .DEFAULT_GOAL := build
 .PHONY: build test race lint test-sdk test-corpus test-parity test-engines fuzz bench report lock help
-.PHONY: test-tokenizers bench-tokenizers test-zmq
+.PHONY: test-tokenizers bench-tokenizers test-zmq stress
 
 build: ## Build bin/inferrail
 	CGO_ENABLED=0 go build -o bin/inferrail ./cmd/inferrail
@@ -79,6 +79,9 @@ fuzz: ## Run every fuzz target for FUZZTIME
 bench: ## Measure the router, and the gateway's CPU beside nginx's (needs nginx, and a model directory in TOKENIZER)
 	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
 	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
+
+stress: ## Put the binary under faults and heavy loads (needs Linux; SCALE=0.1 offers a tenth, ONLY=HangUps runs one item)
+	go test -tags bench -run '^$$' -bench '$(or $(ONLY),.)' -benchtime 1x ./tests/stress -scale $(or $(SCALE),1)
 
 bench-tokenizers: $(TOKENIZERS_VENV)/installed ## Measure the corpus's tokenizers beside Hugging Face's and fastokens
 	TRANSFORMERS_VERBOSITY=error $(TOKENIZERS_VENV)/bin/python tests/tokenizers/bench.py "$(CORPUS)/tokenizers"
