@@ -142,7 +142,8 @@ func (a *attempt) run(ctx context.Context) (*answer, error) {
 		return nil, err
 	}
 	a.outcome = outcomeOfStatus(a.status)
-	if a.outcome == router.Busy || a.outcome == router.Failed || a.status == http.StatusNotFound || f.failsWithin {
+	tooLate := a.outcome == router.Refused && a.reply.sent // to be relayed: the client has another attempt's head
+	if a.outcome == router.Busy || a.outcome == router.Failed || a.status == http.StatusNotFound || f.failsWithin || tooLate {
 		if held := f.collect(a.cancel); held != nil {
 			a.status = held.meaning
 			a.outcome = outcomeOfStatus(a.status)

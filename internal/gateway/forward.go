@@ -115,6 +115,8 @@ func (x *exchange) giveUp(ctx context.Context, f *failure) {
 	switch {
 	case f.answer != nil && ctx.Err() == nil && (f.answer.events || !x.reply.sent):
 		x.reply.replay(f.answer)
+	case f.answer != nil && ctx.Err() == nil: // only an event can follow a stream's head
+		x.reply.abort(openai.Errorf(f.answer.meaning, "Replica %s answered: %.2000s", f.answer.label.replica, f.answer.body))
 	case x.reply.sent:
 		x.reply.abort(refusal)
 	default:

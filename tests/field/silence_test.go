@@ -74,6 +74,25 @@ func (g *gateway) serveStreams(prefix string, n int) {
 	}
 }
 
+func TestWholeAnswersMoveWhenAnEnginesCountersStop(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 2, withMetrics, func(h *habits) { h.pageDuration = 10 * time.Millisecond })
+	g := start(t, f, faster(silenceFactor))
+	g.through("e0", func() {
+		for i := range 2 {
+			scrapes := f[0].scrapes.Load()
+			g.serveMany(named("before", i), 1)
+			eventually(t, "its counters are read", func() bool { return f[0].scrapes.Load() > scrapes+2 })
+		}
+		f[0].set(doing((*call).hang))
+		g.together(2, func(i int) request { return chat(named("stuck", i), whole) })
+		f.await("stuck", 2)
+	})
+	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
+	within(t, g.config.Health.StallTimeout/2, "they move", func() bool { return len(f[1].seen("stuck")) == 2 })
+	stop()
+}
+
 func TestOneStuckStreamIsGivenTheWholeStallTimeout(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 2)

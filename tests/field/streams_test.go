@@ -151,3 +151,32 @@ func TestAClientThatStopsReadingHoldsBackItsEngineAndIsDropped(t *testing.T) {
 		g.ejectedNobody()
 	})
 }
+
+func TestARefusalAfterTheHeadIsOutReachesTheClientAndEjectsNobody(t *testing.T) {
+	t.Parallel()
+	takeTurn(t)
+	f := newFleet(t, 2)
+	f[1].set(doing(refusing(http.StatusBadRequest)))
+	g := start(t, f)
+	for i := range g.config.Health.UnhealthyThreshold + 1 {
+		fail := newGate()
+		f[0].set(doing(func(c *call) {
+			c.send(strings.Repeat(comment, 8000)) // too much to hold back, so the head goes out as it would after 30 s
+			c.waitFor(fail.opened)
+			c.failWithin(http.StatusServiceUnavailable)
+		}))
+		var resp *http.Response
+		var err error
+		if g.through("e0", func() { resp, err = g.open(g.clients, chat(named(i), streamed)) }); err != nil {
+			t.Fatal(err)
+		}
+		fail.open()
+		got := readAll(resp)
+		resp.Body.Close()
+		got.body = strings.ReplaceAll(got.body, comment, "")
+		if !strings.Contains(got.body, "the engine's own words") || !strings.HasSuffix(got.body, `"code":400}}`+"\n\n") || len(f.attempts(named(i))) != 2 {
+			t.Errorf("got %v after %d attempts", got, len(f.attempts(named(i))))
+		}
+	}
+	g.ejectedNobody()
+}
