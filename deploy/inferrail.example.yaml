@@ -5,6 +5,7 @@
 server:
   listen: 127.0.0.1:8080         # the client port; 0.0.0.0:8080 opens it to the network
   admin_listen: 127.0.0.1:9090
+  metrics_listen: ""             # a port for /metrics alone, which needs no token
   admin_token_file: ""           # holds a bearer token; required when admin_listen is not loopback
   max_body_bytes: 64MiB
   max_buffered_bytes: 512MiB     # all request bodies in memory together
@@ -14,6 +15,7 @@ server:
   header_read_timeout: 75s       # also closes idle client connections
   drain_delay: 7s                # after SIGTERM, /ready fails for this long before the port closes
   shutdown_timeout: 10m          # for running requests to finish
+  reload_interval: 2s            # between looks at this file; 0 leaves reloading to SIGHUP and the admin port
 
 upstream:
   http2: false                   # true speaks HTTP/2 to every engine, as h2c for http URLs
@@ -27,6 +29,8 @@ models:
   - name: Qwen/Qwen3-8B          # as the engines serve it
     aliases: []                  # other names that clients may use
     policy: ""                   # "" is routing.default_policy
+    split: {}                    # replaces routing.split, and policy
+    shadow: []                   # replaces routing.shadow
     tokenizer: ""                # "" is tokenizer.default
     # Give the next three the same values as the engines' flags of those names.
     chat_template: ""            # a file or the template itself; "" is the model's own
@@ -67,6 +71,8 @@ discovery:
 routing:
   # fleet_cost, cost_model, kv_aware, prefix_hash, least_request, p2c, round_robin or random
   default_policy: fleet_cost
+  split: {}                      # such as {fleet_cost: 90, p2c: 10}; replaces default_policy
+  shadow: []                     # policies that choose for every request, and route none
   seed: 0                        # for random choices; 0 draws a fresh one at each start
   queue:                         # where fleet_cost holds a request whose best replica is busy
     max_length: 4096             # 0 turns the queue off
@@ -131,3 +137,17 @@ logging:
   level: info                    # debug, info, warn or error
   format: text                   # text or json
   log_prompts: false
+
+observability:                   # a log's path may be - for the standard output
+  otlp_endpoint: ""              # such as http://collector:4318
+  trace_sample_ratio: 1.0        # of the requests that bring no traceparent of their own
+  decision_log:
+    path: ""
+    sample_rate: 0               # the share of requests whose decisions are written
+  access_log: ""
+  shadow_log: ""                 # for inferrail replay-shadow
+  recent_decisions: 1024         # requests whose decisions the admin port remembers
+  recording:                     # the traffic's lengths, times and sharing, for inferrail plan
+    path: ""
+    block_size: 64
+    max_bytes: 1GiB

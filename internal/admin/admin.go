@@ -4,12 +4,18 @@ package admin
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"maps"
+	"net"
 	"net/http"
+	"net/netip"
+	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/dispatch"
 	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/gateway"
@@ -19,66 +25,107 @@ import (
 const (
 	explainPrefix = "/admin/explain"
 	replicasPath  = "/admin/replicas"
-	indexPath     = "/admin/index"
-	modelsPath    = "/admin/models"
 )
 
-// Admin is the handler of the admin port.
-type Admin struct {
+// Parts is what the admin port shows and steers.
+type Parts struct {
+	Config     *atomic.Pointer[config.Config] // the one in effect
 	Intake     *gateway.Intake
 	Dispatcher *dispatch.Dispatcher
 	Roster     *roster.Roster
-	Token      string // if set, every request must bear it
+	Patch      func(patch []byte) (changed bool, warnings []string, err error)
+	Reload     func() (changed bool, warnings []string, err error)
+}
+
+// Admin is the handler of the admin port.
+type Admin struct {
+	Parts
+	routes map[string]http.HandlerFunc
+	open   map[string]bool // the routes that need no token
+}
+
+// New returns the admin port with its own routes.
+func New(parts Parts) *Admin {
+	a := &Admin{Parts: parts, open: map[string]bool{}}
+	a.routes = map[string]http.HandlerFunc{
+		"/admin/config":     a.serveConfig,
+		"/admin/reload":     a.reload,
+		"/admin/index":      a.showIndex,
+		"/admin/models":     a.listModels,
+		replicasPath:        a.listReplicas,
+		replicasPath + "/":  a.cordon,
+		explainPrefix + "/": a.explain,
+	}
+	return a
+}
+
+// Handle adds a route, before any request is served. One under /admin that ends in a slash takes every path below it.
+func (a *Admin) Handle(path string, handler http.HandlerFunc) { a.routes[path] = handler }
+
+// HandleOpen adds a route that needs no token, and so must tell nothing of this gateway.
+func (a *Admin) HandleOpen(path string, handler http.HandlerFunc) {
+	a.routes[path], a.open[path] = handler, true
 }
 
 func (a *Admin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !a.authorized(r) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	token := string(a.Config.Load().Server.AdminToken)
+	// A page from elsewhere, open in the operator's browser, must not be able to change anything.
+	if new(http.CrossOriginProtection).Check(r) != nil || token == "" && isRebound(r) {
+		gateway.Refuse(w, openai.Errorf(http.StatusForbidden,
+			"The admin port takes no requests from other sites' pages. Without server.admin_token_file, open it as localhost."))
+		return
+	}
+	if !a.open[r.URL.Path] && !bears(r, token) {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		gateway.Refuse(w, openai.Errorf(http.StatusUnauthorized,
 			"Send the token in server.admin_token_file as 'Authorization: Bearer TOKEN'."))
 		return
 	}
-	// A page from elsewhere, open in the operator's browser, must not be able to change anything.
-	if err := new(http.CrossOriginProtection).Check(r); err != nil {
-		gateway.Refuse(w, openai.Errorf(http.StatusForbidden, "The admin port takes no requests from other sites' pages."))
-		return
+	handler := a.routes[r.URL.Path]
+	if rest, ok := strings.CutPrefix(r.URL.Path, "/admin/"); ok && handler == nil {
+		first, _, _ := strings.Cut(rest, "/")
+		handler = a.routes["/admin/"+first+"/"]
 	}
-	route, explains := strings.CutPrefix(r.URL.Path, explainPrefix)
-	if kind, ok := openai.Routes()[route]; ok && explains {
-		a.explain(w, r, kind)
-	} else if rest, ok := strings.CutPrefix(r.URL.Path, replicasPath+"/"); ok {
-		a.cordon(w, r, rest)
-	} else if r.URL.Path == replicasPath {
-		a.listReplicas(w, r)
-	} else if r.URL.Path == indexPath {
-		a.showIndex(w, r)
-	} else if r.URL.Path == modelsPath {
-		a.listModels(w, r)
-	} else {
-		noRoute(w, r)
+	if handler == nil {
+		handler = a.noRoute
 	}
+	handler(w, r)
 }
 
-func noRoute(w http.ResponseWriter, r *http.Request) {
-	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no route %.200s. The admin port serves GET %s, %s and %s, "+
-		"POST %[4]s/ID/cordon and /uncordon, and POST %s followed by an inference route.", r.URL.Path, indexPath, modelsPath, replicasPath, explainPrefix))
+// isRebound reports whether a browser's page sends a request under a name that is not this machine's own. Whoever owns
+// that name can point it at loopback, which makes their page one of the same origin.
+func isRebound(r *http.Request) bool {
+	host, _, err := net.SplitHostPort(r.Host)
+	if err != nil {
+		host = strings.Trim(r.Host, "[]")
+	}
+	_, err = netip.ParseAddr(host)
+	fromBrowser := r.Header.Get("Origin") != "" || strings.HasPrefix(r.UserAgent(), "Mozilla/")
+	return fromBrowser && err != nil && host != "localhost" && !strings.HasSuffix(host, ".localhost")
 }
 
-func writeJSON(w http.ResponseWriter, value any) {
-	body, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+func bears(r *http.Request, token string) bool {
+	if token == "" {
+		return true
+	}
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	// Comparing digests hides the token's length too.
+	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(token))
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+func (a *Admin) noRoute(w http.ResponseWriter, r *http.Request) {
+	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(a.routes)), func(path string) bool { return a.open[path] && path != "/" })
+	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no route %.200s. The admin port serves %s.", r.URL.Path, strings.Join(paths, ", ")))
+}
+
+// WriteJSON answers with a value, laid out for a person.
+func WriteJSON(w http.ResponseWriter, value any) {
+	body, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
 	if err != nil {
 		gateway.Refuse(w, openai.Errorf(http.StatusInternalServerError, "The answer could not be written: %v.", err))
 		return
 	}
 	openai.WriteJSON(w, http.StatusOK, append(body, '\n'))
-}
-
-func (a *Admin) authorized(r *http.Request) bool {
-	if a.Token == "" {
-		return true
-	}
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Comparing digests hides the token's length too.
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(a.Token))
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"math"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/gateway"
@@ -58,22 +59,30 @@ type estimate struct {
 	TTFTSecs    float64 `json:"ttft_secs"`
 }
 
-func (a *Admin) explain(w http.ResponseWriter, r *http.Request, kind openai.Kind) {
-	call := a.Intake.Read(w, r, kind)
-	if call == nil {
+func (a *Admin) explain(w http.ResponseWriter, r *http.Request) {
+	kind, known := openai.Routes()[strings.TrimPrefix(r.URL.Path, explainPrefix)]
+	if !known {
+		gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "Follow %s with an inference route, as in %[1]s%s.", explainPrefix, openai.Chat.Path()))
+		return
+	}
+	call, refusal := a.Intake.Read(w, r, kind, gateway.RequestID(r.Header))
+	if refusal != nil {
+		gateway.Refuse(w, refusal)
 		return
 	}
 	defer call.Release()
-	if asked, used := r.URL.Query().Get("policy"), call.Model.Pool.Policy(); asked != "" && asked != used {
-		gateway.Refuse(w, openai.Errorf(http.StatusBadRequest, "The model `%s` is routed by %s, not %.40s.", call.Model.Name, used, asked))
-		return
+	if asked := r.URL.Query().Get("policy"); asked != "" {
+		if call.Route.Arm = call.Model.Arm(asked); call.Route.Arm == nil {
+			gateway.Refuse(w, openai.Errorf(http.StatusBadRequest, "The model `%s` is routed by %s, not %.40s.", call.Model.Name, call.Model.Policies(), asked))
+			return
+		}
 	}
-	writeJSON(w, describe(call, a.Dispatcher.Explain(&call.Route)))
+	WriteJSON(w, describe(call, a.Dispatcher.Explain(&call.Route)))
 }
 
 func describe(call *gateway.Call, e router.Explanation) explanation {
 	out := explanation{
-		Model: call.Model.Name, Policy: call.Model.Pool.Policy(),
+		Model: call.Model.Name, Policy: call.Route.Arm.Policy(),
 		Keys: "tokens", PromptTokens: call.Keys.Tokens, Blocks: len(call.Keys.Blocks),
 		DecidedBy: e.DecidedBy, Steered: e.Steer, KVWaived: e.KVWaived, Waits: e.Waits,
 	}

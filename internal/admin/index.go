@@ -45,7 +45,7 @@ type eventsStatus struct {
 
 func (a *Admin) showIndex(w http.ResponseWriter, r *http.Request) {
 	if gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
-		writeJSON(w, a.indexStatus())
+		WriteJSON(w, a.indexStatus())
 	}
 }
 

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/inferrail/inferrail/internal/feed/roster"
@@ -47,7 +48,7 @@ func (a *Admin) listReplicas(w http.ResponseWriter, r *http.Request) {
 	for _, m := range a.Roster.Members() {
 		list.Replicas = append(list.Replicas, a.status(m))
 	}
-	writeJSON(w, list)
+	WriteJSON(w, list)
 }
 
 func (a *Admin) status(m *roster.Member) replicaStatus {
@@ -69,19 +70,20 @@ func (a *Admin) status(m *roster.Member) replicaStatus {
 }
 
 // cordon serves {id}/cordon and {id}/uncordon. An id may hold slashes.
-func (a *Admin) cordon(w http.ResponseWriter, r *http.Request, rest string) {
+func (a *Admin) cordon(w http.ResponseWriter, r *http.Request) {
+	rest := strings.TrimPrefix(r.URL.Path, replicasPath+"/")
 	id, on := strings.CutSuffix(rest, "/cordon")
 	if !on {
 		var off bool
 		if id, off = strings.CutSuffix(rest, "/uncordon"); !off {
-			noRoute(w, r)
+			a.noRoute(w, r)
 			return
 		}
 	}
 	if !gateway.Allow(w, r, http.MethodPost) {
 		return
 	}
-	for _, m := range a.Roster.Members() {
+	for _, m := range slices.Backward(a.Roster.Members()) { // one that is being replaced has the same id
 		if m.Config.ID != id {
 			continue
 		}
@@ -90,7 +92,7 @@ func (a *Admin) cordon(w http.ResponseWriter, r *http.Request, rest string) {
 		} else {
 			m.Log.Info("replica uncordoned")
 		}
-		writeJSON(w, a.status(m))
+		WriteJSON(w, a.status(m))
 		return
 	}
 	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no replica `%.200s`. GET %s lists them.", id, replicasPath))

@@ -4,9 +4,9 @@ package catalog
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"math"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -18,6 +18,7 @@ import (
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
 // Card is a model as an engine lists it.
@@ -32,6 +33,10 @@ type Model struct {
 	Name      string
 	WireName  string // what its engines must be sent as the model
 	Pool      *router.Pool
+	Shares    []Share // at least one
+	Shadows   []string
+	Settings  policy.Settings // of all those policies
+	Config    *config.Config  // the whole of the one that all this comes from
 	Keyer     *prompt.Keyer
 	BlockSize int
 	MaxTokens int // the longest context of any of its engines, and no limit if one does not say
@@ -46,15 +51,16 @@ type Model struct {
 
 // Catalog is safe for concurrent use, and reading it takes no lock.
 type Catalog struct {
-	config     *config.Config
 	dispatcher *dispatch.Dispatcher
 	workers    *prompt.Workers
 	log        *slog.Logger
 	current    atomic.Pointer[listing]
 
-	mu       sync.Mutex // guards the engines' news and the encoders, and orders rebuilds
-	engines  []*Engine
-	encoders map[encoderKey]*prompt.Encoder
+	mu      sync.Mutex // guards the config and the engines' news, and orders rebuilds
+	config  *config.Config
+	engines []*Engine
+
+	encoders encoders
 }
 
 // New returns a catalog of no engine.
@@ -65,7 +71,6 @@ func New(cfg *config.Config, dispatcher *dispatch.Dispatcher, log *slog.Logger) 
 		dispatcher: dispatcher,
 		workers:    prompt.NewWorkers(cmp.Or(t.Workers, runtime.GOMAXPROCS(0)), t.QueueLength, t.MaxWait),
 		log:        log,
-		encoders:   map[encoderKey]*prompt.Encoder{},
 	}
 	c.current.Store(newListing(nil, nil))
 	return c
@@ -79,8 +84,48 @@ func (c *Catalog) Prepare() {
 	c.rebuild()
 	if slices.ContainsFunc(c.engines, func(e *Engine) bool { return len(e.configured) == 0 }) ||
 		slices.ContainsFunc(c.config.Discovery.DNS, func(g config.DNSGroup) bool { return len(g.Models) == 0 }) {
-		c.source(c.settings("", ""), Card{})
+		c.source(c.config, settingsOf(c.config, "", ""), Card{})
 	}
+}
+
+// Preload loads the tokenizers that a new config names for the models being served, and holds nothing up meanwhile.
+func (c *Catalog) Preload(cfg *config.Config) {
+	l := c.current.Load()
+	for _, entry := range cfg.Models {
+		base := Card{ID: entry.Name}
+		if m := l.model(entry.Name); m != nil {
+			base = cmp.Or(l.model(m.card.Parent), m).card
+		}
+		c.source(cfg, settingsOf(cfg, entry.Name, base.ID), base)
+	}
+}
+
+// Reconfigure publishes the models under a new config. Requests that have their model already keep it as it was.
+func (c *Catalog) Reconfigure(cfg *config.Config) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.config
+	c.config = cfg
+	if c.rebuild(); !reflect.DeepEqual(old.Models, cfg.Models) {
+		c.encoders.prune(c.Models(), cfg.Tokenizer.Default)
+	}
+}
+
+// CacheStats counts the lookups in the cache of the model's tokenizer, which its adapters share.
+func (m *Model) CacheStats() (hits, misses uint64) {
+	if m.source.encoder == nil {
+		return 0, 0
+	}
+	return m.source.encoder.CacheStats()
+}
+
+// Replicas returns the replicas that serve the model.
+func (m *Model) Replicas() []*fleet.Replica {
+	replicas := make([]*fleet.Replica, len(m.engines))
+	for i, e := range m.engines {
+		replicas[i] = e.replica
+	}
+	return replicas
 }
 
 // draft gathers what the engines say about one model.
@@ -132,11 +177,7 @@ func (c *Catalog) rebuild() {
 		previous := old.model(d.card.ID)
 		m := c.build(d, base, previous)
 		if previous == nil || !slices.Equal(previous.engines, m.engines) {
-			replicas := make([]*fleet.Replica, len(m.engines))
-			for i, e := range m.engines {
-				replicas[i] = e.replica
-			}
-			c.dispatcher.SetMembers(m.Pool, replicas)
+			c.dispatcher.SetMembers(m.Pool, m.Replicas())
 		}
 		models = append(models, m)
 	}
@@ -160,9 +201,10 @@ func (c *Catalog) rebuild() {
 // build makes a model from its draft, keeping what its previous version has learned. base is the model's own draft,
 // or for an adapter its parent's.
 func (c *Catalog) build(d, base *draft, previous *Model) *Model {
-	settings := c.settings(d.card.ID, base.card.ID)
+	settings := settingsOf(c.config, d.card.ID, base.card.ID)
 	m := &Model{
 		Name: d.card.ID, WireName: d.card.ID,
+		Pool: new(router.Pool), Shadows: settings.Shadow, Settings: c.config.Routing.PolicySettings(settings.CostModel), Config: c.config,
 		// The finest blocks serve a mixed pool, as each target rounds down to its own. SGLang's one-token pages
 		// would only make the index larger.
 		BlockSize: cmp.Or(settings.BlockSize, max(base.blockSize, fleet.DefaultBlockSize)),
@@ -170,19 +212,15 @@ func (c *Catalog) build(d, base *draft, previous *Model) *Model {
 		weights:   d.weights,
 		aliases:   settings.Aliases,
 		card:      d.card,
-		source:    c.source(settings, base.card),
+		source:    c.source(c.config, settings, base.card),
 		chain:     base.weights,
 		engines:   d.engines,
 	}
 	if d.card.Parent != "" && d.card.OwnedBy == "sglang" && !strings.HasPrefix(m.Name, d.card.Parent+":") {
 		m.WireName = d.card.Parent + ":" + m.Name // SGLang would answer the bare name with the base model
 	}
-	if previous != nil {
+	if m.Shares = m.shares(settings.Split, previous); previous != nil {
 		m.Pool = previous.Pool
-	} else if pool, err := router.NewPool(settings.Policy, c.config.Routing.PolicySettings(settings.CostModel)); err != nil {
-		panic(fmt.Errorf("a config that was not validated: %w", err))
-	} else {
-		m.Pool = pool
 	}
 	if previous != nil && previous.source == m.source && previous.chain == m.chain && previous.card.Parent == m.card.Parent {
 		m.Keyer = previous.Keyer
@@ -197,6 +235,6 @@ func (c *Catalog) build(d, base *draft, previous *Model) *Model {
 	} else if m.Keyer = prompt.NewKeyer(model, adapter, m.source.encoder, c.workers); m.source.encoder == nil {
 		keys = "content"
 	}
-	c.log.Info("serving model", "model", m.Name, "policy", settings.Policy, "keys", keys)
+	c.log.Info("serving model", "model", m.Name, "policy", m.Policies(), "keys", keys)
 	return m
 }

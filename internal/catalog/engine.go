@@ -80,6 +80,29 @@ func (e *Engine) UsesBlocksOf(blockSize int) {
 	})
 }
 
+// Limit sets the models that the engine is limited to. With none, it serves all that it lists.
+func (e *Engine) Limit(models []string) {
+	e.change(func() bool {
+		same := slices.Equal(e.configured, models)
+		e.configured = models
+		return !same
+	})
+}
+
+// Widen is Limit, but leaves the engine the models that it has.
+func (e *Engine) Widen(models []string) {
+	e.change(func() bool {
+		had := len(e.configured)
+		if len(models) == 0 || had == 0 {
+			e.configured = nil
+			return had > 0
+		}
+		added := slices.DeleteFunc(slices.Clone(models), func(name string) bool { return slices.Contains(e.configured, name) })
+		e.configured = append(slices.Clip(e.configured), added...)
+		return len(added) > 0
+	})
+}
+
 // Away takes the engine out of every pool, or puts it back.
 func (e *Engine) Away(away bool) {
 	e.change(func() bool {

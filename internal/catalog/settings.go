@@ -4,28 +4,39 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/prompt/chat"
 )
 
-// settings returns a model's entry in the config with the defaults filled in. An adapter takes its base's entry for
+// settingsOf returns a model's entry in the config with the defaults filled in, and its policy as a split. An adapter takes its base's entry for
 // whatever its own leaves out, aliases apart.
-func (c *Catalog) settings(name, base string) config.Model {
+func settingsOf(cfg *config.Config, name, base string) config.Model {
 	entry := func(name string) config.Model {
-		if i := slices.IndexFunc(c.config.Models, func(m config.Model) bool { return m.Name == name }); i >= 0 {
-			return c.config.Models[i]
+		if i := slices.IndexFunc(cfg.Models, func(m config.Model) bool { return m.Name == name }); i >= 0 {
+			return cfg.Models[i]
 		}
 		return config.Model{}
 	}
 	m, b := entry(name), entry(base)
-	m.Policy = cmp.Or(m.Policy, b.Policy, c.config.Routing.DefaultPolicy)
-	m.Tokenizer = cmp.Or(m.Tokenizer, b.Tokenizer, c.config.Tokenizer.Default)
+	fleetWide := config.Model{Policy: cfg.Routing.DefaultPolicy, Split: cfg.Routing.Split, Shadow: cfg.Routing.Shadow}
+	for _, from := range [...]config.Model{m, b, fleetWide} {
+		if len(m.Split) == 0 {
+			if m.Split = from.Split; len(m.Split) == 0 && from.Policy != "" {
+				m.Split = []config.Arm{{Policy: from.Policy, Percent: 100}}
+			}
+		}
+		if len(m.Shadow) == 0 {
+			m.Shadow = from.Shadow
+		}
+	}
+	m.Tokenizer = cmp.Or(m.Tokenizer, b.Tokenizer, cfg.Tokenizer.Default)
 	m.ChatTemplate = cmp.Or(m.ChatTemplate, b.ChatTemplate)
 	m.ChatTemplateContentFormat = cmp.Or(m.ChatTemplateContentFormat, b.ChatTemplateContentFormat)
 	m.BlockSize = cmp.Or(m.BlockSize, b.BlockSize)
-	m.CostModel = cmp.Or(m.CostModel, b.CostModel, &c.config.Routing.CostModel)
+	m.CostModel = cmp.Or(m.CostModel, b.CostModel, &cfg.Routing.CostModel)
 	if m.ChatTemplateKwargs == nil {
 		m.ChatTemplateKwargs = b.ChatTemplateKwargs
 	}
@@ -44,16 +55,16 @@ type source struct {
 	asks    bool // its engines
 }
 
-func (c *Catalog) source(settings config.Model, base Card) source {
+func (c *Catalog) source(cfg *config.Config, settings config.Model, base Card) source {
 	if settings.Tokenizer == prompt.Engine {
 		return source{asks: true}
 	}
-	return source{encoder: c.encoder(settings, base)}
+	return source{encoder: c.encoder(cfg, settings, base)}
 }
 
 // encoder returns the configured tokenizer, or else the one at the model's root if this machine has it, or else nil.
 // Each is tried, and complained about, once.
-func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
+func (c *Catalog) encoder(cfg *config.Config, settings config.Model, base Card) *prompt.Encoder {
 	spec := cmp.Or(settings.Tokenizer, base.Root)
 	// Only the operator can ask for a download.
 	if spec == "" || spec == prompt.Text || settings.Tokenizer == "" && strings.Contains(spec, "://") {
@@ -64,10 +75,27 @@ func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 	if base.OwnedBy == "sglang" {
 		key.dialect = chat.SGLang
 	}
-	if encoder, tried := c.encoders[key]; tried {
-		return encoder
+	if encoder, tried := c.encoders.Load(key); tried {
+		return encoder.(*prompt.Encoder)
 	}
-	c.encoders[key] = nil
+	encoder, _ := c.encoders.LoadOrStore(key, c.load(cfg, key, settings, base))
+	return encoder.(*prompt.Encoder)
+}
+
+// encoders maps each encoderKey that has been tried to its *prompt.Encoder, which is nil if it did not load.
+type encoders struct{ sync.Map }
+
+// prune drops the encoders that no model uses, but for the default.
+func (e *encoders) prune(models []*Model, defaultSpec string) {
+	for key, encoder := range e.Range {
+		if key.(encoderKey).tokenizer != defaultSpec && !slices.ContainsFunc(models, func(m *Model) bool { return m.source.encoder == encoder }) {
+			e.Delete(key)
+		}
+	}
+}
+
+func (c *Catalog) load(cfg *config.Config, key encoderKey, settings config.Model, base Card) *prompt.Encoder {
+	spec := key.tokenizer
 	if settings.Tokenizer == "" {
 		if _, err := prompt.Locate(spec); err != nil {
 			c.log.Info("the model's tokenizer is not on this machine, so it is routed on content; "+
@@ -77,15 +105,14 @@ func (c *Catalog) encoder(settings config.Model, base Card) *prompt.Encoder {
 	}
 	encoder, err := prompt.Load(spec, prompt.Options{
 		ChatTemplate:   settings.ChatTemplate,
-		ContentFormat:  format,
+		ContentFormat:  key.contentFormat,
 		TemplateKwargs: settings.ChatTemplateKwargs,
 		Dialect:        key.dialect,
-		CacheTokens:    c.config.Tokenizer.CacheTokens,
+		CacheTokens:    cfg.Tokenizer.CacheTokens,
 	})
 	if err != nil {
 		c.log.Warn("routing on content, without a tokenizer: " + err.Error())
 		return nil
 	}
-	c.encoders[key] = encoder
 	return encoder
 }

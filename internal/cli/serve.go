@@ -4,7 +4,10 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +24,7 @@ func newServeCommand() *cobra.Command {
 		Short: "Run the gateway in front of vLLM or SGLang engines",
 		Long: "Serve answers OpenAI-compatible requests, and sends each to the engine that already caches its prompt.\n\n" +
 			"Engine URLs are all it needs: models, block size and cache capacity are learned from the engines.\n" +
-			"Flags win over the config file.",
+			"Flags win over the config file. Changes to the file take effect while it runs.",
 		Example: "  inferrail serve http://a:8000 http://b:8000\n" +
 			"  inferrail serve a:8000 b:8000 --listen 0.0.0.0:8080 --tokenizer /models/Qwen3-8B\n" +
 			"  inferrail serve --config inferrail.yaml",
@@ -30,6 +33,7 @@ func newServeCommand() *cobra.Command {
 				return usagef("no engine to route to: give each one's URL, as in 'inferrail serve http://localhost:8000', or --config")
 			}
 			flags.URLs = urls
+			followed := server.OpenFile(file, flags)
 			cfg, warnings, err := loadConfig(file, flags)
 			if err != nil {
 				return err
@@ -46,6 +50,10 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if file != "" {
+				gateway.Follow(followed)
+			}
+			defer reloadOnHangUp(gateway)()
 			return gateway.Serve(cmd.Context(), clients, admins)
 		},
 	}
@@ -56,6 +64,23 @@ func newServeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.Tokenizer, "tokenizer", "", "a model `directory`, org/name in the Hugging Face cache, "+
 		"hf://org/name to download it, builtin:engine to ask the engines, builtin:sim, or builtin:text for none (default: the engine's own if it is on this machine)")
 	return cmd
+}
+
+// reloadOnHangUp has SIGHUP reread the config file, until stop is called.
+func reloadOnHangUp(gateway *server.Server) (stop func()) {
+	hangUps, stopped := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(hangUps, syscall.SIGHUP)
+	go func() {
+		defer close(stopped)
+		for range hangUps {
+			_, _, _ = gateway.Reload() // it logs what came of it
+		}
+	}()
+	return func() {
+		signal.Stop(hangUps)
+		close(hangUps)
+		<-stopped
+	}
 }
 
 func addListenFlags(cmd *cobra.Command, flags *config.Overrides) {

@@ -28,12 +28,17 @@ type Config struct {
 
 	Discovery     Discovery     `yaml:"discovery"`
 	Observability Observability `yaml:"observability"`
+
+	// Generation numbers the configs that one gateway has had in effect, from 1.
+	Generation uint64 `yaml:"-"`
 }
 
 // Server is the gateway's own two ports.
 type Server struct {
 	Listen      string `yaml:"listen"`
 	AdminListen string `yaml:"admin_listen"`
+	// MetricsListen, if set, serves /metrics and nothing else, without a token.
+	MetricsListen string `yaml:"metrics_listen"`
 	// AdminTokenFile is required when AdminListen is not loopback. Load reads it into AdminToken.
 	AdminTokenFile string `yaml:"admin_token_file"`
 	AdminToken     Secret `yaml:"-"`
@@ -50,7 +55,7 @@ type Server struct {
 	DrainDelay      time.Duration `yaml:"drain_delay"`
 	ShutdownTimeout time.Duration `yaml:"shutdown_timeout"`
 
-	ReloadInterval time.Duration `yaml:"reload_interval,inert"`
+	ReloadInterval time.Duration `yaml:"reload_interval"`
 }
 
 // Upstream is how engines are reached.
@@ -84,8 +89,14 @@ type Model struct {
 	// CostModel is nil for Routing.CostModel. Otherwise it is complete: Load fills in the keys that it omits.
 	CostModel *CostModel `yaml:"cost_model"`
 
-	Split  []Arm    `yaml:"split,inert"`
-	Shadow []string `yaml:"shadow,inert"`
+	Split  []Arm    `yaml:"split"`
+	Shadow []string `yaml:"shadow"`
+}
+
+// Arm is one policy's share of a split.
+type Arm struct {
+	Policy  string
+	Percent int
 }
 
 // Replica is one engine server.
@@ -157,8 +168,8 @@ type Routing struct {
 	HotPrefix         HotPrefix  `yaml:"hot_prefix"`
 	Queue             Queue      `yaml:"queue"`
 
-	Split  []Arm    `yaml:"split,inert"`
-	Shadow []string `yaml:"shadow,inert"`
+	Split  []Arm    `yaml:"split"`
+	Shadow []string `yaml:"shadow"`
 }
 
 // CostModel prices a prefill of u tokens after c cached ones at token*u + pair*u*(c + u/2) + fixed.

@@ -11,15 +11,14 @@ import (
 // A field is one key of a section, as its struct tags describe it.
 type field struct {
 	reflect.StructField
-	key   string
-	inert bool
+	key string
 }
 
 func fieldsOf(section reflect.Type) []field {
 	var fields []field
 	for f := range section.Fields() {
-		if key, option, _ := strings.Cut(f.Tag.Get("yaml"), ","); key != "-" && key != "" {
-			fields = append(fields, field{f, key, option == "inert"})
+		if key := f.Tag.Get("yaml"); key != "-" && key != "" {
+			fields = append(fields, field{f, key})
 		}
 	}
 	return fields
@@ -31,7 +30,7 @@ func unsupported(section reflect.Type, key string) bool {
 	case reflect.TypeFor[Config]():
 		return key == "tenants" || key == "cluster"
 	case reflect.TypeFor[Server]():
-		return key == "tls" || key == "metrics_listen"
+		return key == "tls"
 	case reflect.TypeFor[Replica]():
 		return key == "role"
 	case reflect.TypeFor[Discovery]():
@@ -87,9 +86,6 @@ func decodeSection(r *report, n *yaml.Node, v reflect.Value, path string) {
 		case i >= 0 && !isEmpty(e.value):
 			r.lines[at] = e.line
 			decode(r, e.value, v.FieldByIndex(fields[i].Index), at, fields[i].Tag)
-			if fields[i].inert {
-				r.warnf(at, "has no effect in this release")
-			}
 		case i >= 0, path == "" && strings.HasPrefix(e.key, "x-"): // As in Compose, x- keys are a home for anchors.
 		case unsupported(v.Type(), e.key):
 			if !isEmpty(e.value) {

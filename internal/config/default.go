@@ -21,6 +21,7 @@ func Default() *Config {
 			StreamIdleTimeout:  5 * time.Minute,
 			ClientWriteTimeout: time.Minute,
 			HeaderReadTimeout:  75 * time.Second,
+			ReloadInterval:     2 * time.Second,
 			DrainDelay:         7 * time.Second,
 			ShutdownTimeout:    10 * time.Minute,
 		},
@@ -59,8 +60,9 @@ func Default() *Config {
 			ScrapeTimeout:  time.Second,
 			MaxAge:         250 * time.Millisecond,
 		},
-		Tokenizer: Tokenizer{QueueLength: 256, MaxWait: 50 * time.Millisecond, CacheTokens: 4 << 20},
-		Index:     Index{DefaultCapacityBlocks: 16384, KVEvents: true},
-		Logging:   Logging{Level: "info", Format: "text"},
+		Tokenizer:     Tokenizer{QueueLength: 256, MaxWait: 50 * time.Millisecond, CacheTokens: 4 << 20},
+		Index:         Index{DefaultCapacityBlocks: 16384, KVEvents: true},
+		Observability: Observability{TraceSampleRatio: 1, RecentDecisions: 1024, Recording: Recording{BlockSize: 64, MaxBytes: 1 << 30}},
+		Logging:       Logging{Level: "info", Format: "text"},
 	}
 }

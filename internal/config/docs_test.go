@@ -17,15 +17,14 @@ type key struct {
 	value reflect.Value
 }
 
-// activeKeys lists the keys that have an effect, looking into the first item of each list of sections.
+// activeKeys lists the keys, looking into the first item of each list of sections.
 func activeKeys(section reflect.Value, path string) []key {
 	var keys []key
 	for _, f := range fieldsOf(section.Type()) {
 		switch v, at := section.FieldByIndex(f.Index), child(path, f.key); {
-		case f.inert:
 		case v.Kind() == reflect.Struct:
 			keys = append(keys, activeKeys(v, at)...)
-		case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
+		case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct && f.key != "split":
 			if v.Len() > 0 {
 				keys = append(keys, activeKeys(v.Index(0), item(at, 0))...)
 			}

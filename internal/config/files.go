@@ -34,9 +34,8 @@ func readFile(path string, limit int64) ([]byte, error) {
 	return data, err
 }
 
-// resolveFiles reads the secrets, and makes the file's paths independent of the working directory. dir is the
-// config file's folder.
-func resolveFiles(r *report, c *Config, dir string) {
+// readSecrets reads the files that hold keys and certificates. dir is the config file's folder.
+func readSecrets(r *report, c *Config, dir string) {
 	c.Server.AdminToken = readSecret(r, "server.admin_token_file", &c.Server.AdminTokenFile, dir)
 	for i := range c.Replicas {
 		rep := &c.Replicas[i]
@@ -47,6 +46,10 @@ func resolveFiles(r *report, c *Config, dir string) {
 		g.APIKey = readSecret(r, item("discovery.dns", i)+".api_key_file", &g.APIKeyFile, dir)
 	}
 	c.Upstream.RootCAs = readCAs(r, "upstream.ca_file", &c.Upstream.CAFile, dir)
+}
+
+// resolvePaths makes the other paths independent of the working directory.
+func resolvePaths(r *report, c *Config, dir string) {
 	if r.flags["tokenizer.default"] == "" {
 		c.Tokenizer.Default = resolveIfPath(c.Tokenizer.Default, dir)
 	}
@@ -55,7 +58,20 @@ func resolveFiles(r *report, c *Config, dir string) {
 		m.Tokenizer, m.ChatTemplate = resolveIfPath(m.Tokenizer, dir), resolveIfPath(m.ChatTemplate, dir)
 	}
 	o := &c.Observability
-	o.DecisionLog.Path, o.ShadowLog = resolve(o.DecisionLog.Path, dir), resolve(o.ShadowLog, dir)
+	written := map[string]string{}
+	for _, log := range [...]struct {
+		key  string
+		path *string
+	}{{"decision_log.path", &o.DecisionLog.Path}, {"shadow_log", &o.ShadowLog}, {"access_log", &o.AccessLog}, {"recording.path", &o.Recording.Path}} {
+		if *log.path == "" || *log.path == Stdout {
+			continue
+		}
+		*log.path = resolve(*log.path, dir)
+		if first, twice := written[*log.path]; twice {
+			r.failf(child("observability", log.key), "is the same file as %s: give each its own", first)
+		}
+		written[*log.path] = log.key
+	}
 }
 
 func resolve(path, dir string) string {

@@ -59,7 +59,7 @@ func FuzzConfig(f *testing.F) {
 func TestEveryMistakeIsReportedAtItsLine(t *testing.T) {
 	var scalars []key
 	for _, k := range activeKeys(reflect.ValueOf(Default()).Elem(), "") {
-		if kind := k.value.Kind(); kind != reflect.String && !strings.Contains(k.path, "[") {
+		if kind := k.value.Kind(); kind != reflect.String && kind != reflect.Slice && !strings.Contains(k.path, "[") {
 			scalars = append(scalars, k)
 		}
 	}

@@ -22,22 +22,38 @@ type Overrides struct {
 // The error lists every problem. It wraps a *FlagError for each mistake in o, and a *FileError for those in the
 // file. Warnings are returned with or without an error, one line each.
 func Load(path string, o Overrides) (cfg *Config, warnings []string, err error) {
-	r := newReport(path)
 	var data []byte
-	var dir string
 	if path != "" {
-		if data, err = readFile(path, maxFileBytes); err == nil {
-			dir, err = filepath.Abs(filepath.Dir(path))
+		if data, err = Read(path); err != nil {
+			return nil, nil, err
 		}
-		if err != nil {
-			return nil, nil, &FileError{Problems: []Problem{{
-				File: path,
-				Text: fmt.Sprintf("cannot read the config (%v): check that --config names the right YAML file", err),
-			}}}
+	}
+	return Parse(path, data, o)
+}
+
+// Read returns a config file's text, or a *FileError.
+func Read(path string) ([]byte, error) {
+	data, err := readFile(path, maxFileBytes)
+	if err != nil {
+		return nil, &FileError{Problems: []Problem{{
+			File: path,
+			Text: fmt.Sprintf("cannot read the config (%v): check that --config names the right YAML file", err),
+		}}}
+	}
+	return data, nil
+}
+
+// Parse is Load for a text that has been read from path.
+func Parse(path string, data []byte, o Overrides) (cfg *Config, warnings []string, err error) {
+	r, dir := newReport(path), ""
+	if path != "" {
+		if dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
+			return nil, nil, fmt.Errorf("the config's folder: %w", err)
 		}
 	}
 	if cfg = build(r, data, o); cfg != nil {
-		resolveFiles(r, cfg, dir)
+		readSecrets(r, cfg, dir)
+		resolvePaths(r, cfg, dir)
 	}
 	if warnings, err = r.result(); err != nil {
 		return nil, warnings, err
@@ -51,6 +67,10 @@ func build(r *report, data []byte, o Overrides) *Config {
 	if !ok {
 		return nil
 	}
+	return fromNode(r, root, o)
+}
+
+func fromNode(r *report, root *yaml.Node, o Overrides) *Config {
 	cfg := Default()
 	if root != nil {
 		if root.Kind != yaml.MappingNode {
@@ -78,6 +98,9 @@ func override(r *report, c *Config, o Overrides) {
 	set("--admin-listen", "server.admin_listen", &c.Server.AdminListen, o.AdminListen)
 	set("--policy", "routing.default_policy", &c.Routing.DefaultPolicy, o.Policy)
 	set("--tokenizer", "tokenizer.default", &c.Tokenizer.Default, o.Tokenizer)
+	if o.Policy != "" && len(c.Routing.Split) > 0 {
+		r.warnf("routing.split", "this split wins over --policy: remove it for the flag to apply")
+	}
 	for i, m := range c.Models {
 		if o.Policy != "" && m.Policy != "" && m.Policy != o.Policy {
 			r.warnf(item("models", i)+".policy", "this model keeps its own policy: remove the key for --policy to apply")

@@ -153,34 +153,6 @@ func TestTemplateKeywordsKeepTheirOrderAndTypes(t *testing.T) {
 	}
 }
 
-func TestKeysWithNoEffectAreReadAndWarnedOf(t *testing.T) {
-	cfg, warnings, err := loadText(t, `replicas: [{url: a}]
-server: {reload_interval: 0}
-
-routing: {split: {p2c: 70, random: 30}, shadow: [kv_aware]}
-models: [{name: m, split: {p2c: 100}, shadow: [random]}]
-observability:
-  otlp_endpoint: http://collector:4318
-  trace_sample_ratio: 1
-  decision_log: {path: d.jsonl, sample_rate: 0.5}
-  shadow_log: s.jsonl
-`, Overrides{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	var want []string
-	for _, place := range []string{
-		"2: server.reload_interval", "4: routing.split", "4: routing.shadow", "5: models[0].split",
-		"5: models[0].shadow", "7: observability.otlp_endpoint", "8: observability.trace_sample_ratio",
-		"9: observability.decision_log", "10: observability.shadow_log",
-	} {
-		want = append(want, "c.yaml:"+place+": has no effect in this release")
-	}
-	if !slices.Equal(warnings, want) || !slices.Equal(cfg.Routing.Split, []Arm{{"p2c", 70}, {"random", 30}}) {
-		t.Errorf("got %q and %v", warnings, cfg.Routing.Split)
-	}
-}
-
 func TestSlowScrapesWarnThatReportsGoStale(t *testing.T) {
 	_, warnings, err := loadText(t, "replicas: [{url: a}]\nload: {scrape_interval: 1s}\n", Overrides{})
 	if err != nil || len(warnings) != 1 || !strings.HasSuffix(warnings[0], "set it to about 2.5s") {

@@ -9,12 +9,9 @@ import (
 
 // suggestKey says how to fix an unknown key in a section, and which of the section's keys was meant, if one was.
 func suggestKey(fields []field, key string) (meant, fix string) {
-	var keys, active []string
+	var keys []string
 	for _, f := range fields {
 		keys = append(keys, f.key)
-		if !f.inert {
-			active = append(active, f.key)
-		}
 	}
 	if before, _, ok := strings.Cut(key, ":"); ok && slices.Contains(keys, before) {
 		return before, "put a space after the colon"
@@ -37,10 +34,10 @@ func suggestKey(fields []field, key string) (meant, fix string) {
 	if places := homes()[key]; len(places) > 0 {
 		return "", "it belongs " + either(places) + ", so check its indentation"
 	}
-	if len(active) == 0 {
-		active = keys
+	if len(keys) == 0 {
+		keys = keys
 	}
-	return "", "the keys here are " + strings.Join(active, ", ")
+	return "", "the keys here are " + strings.Join(keys, ", ")
 }
 
 // homes gives, for each key, the sections that have it.
@@ -61,7 +58,7 @@ func addHomes(places map[string][]string, section reflect.Type, path string) {
 		if inner.Kind() == reflect.Slice {
 			inner = inner.Elem()
 		}
-		if inner.Kind() == reflect.Struct && !f.inert {
+		if inner.Kind() == reflect.Struct {
 			addHomes(places, inner, child(path, f.key))
 		}
 	}

@@ -47,6 +47,8 @@ func validate(r *report, c *Config) {
 	}
 	if log := c.Observability.DecisionLog; log.SampleRate > 0 && log.Path == "" {
 		r.failf("observability.decision_log.path", "missing: name a file, or set sample_rate to 0")
+	} else if log.SampleRate == 0 && log.Path != "" {
+		r.warnf("observability.decision_log.path", "nothing is written there until sample_rate is above 0")
 	}
 }
 
@@ -68,6 +70,13 @@ func validateServer(r *report, s *Server) {
 		r.failf(adminPath, "%s opens the admin port to other machines: set server.admin_token_file in the config "+
 			"file, or listen on 127.0.0.1", quote(s.AdminListen))
 	}
+	if s.MetricsListen != "" {
+		if metrics, err := parseListen(s.MetricsListen); err != nil {
+			r.failf("server.metrics_listen", "%v", err)
+		} else if metrics.overlaps(listen) || metrics.overlaps(admin) {
+			r.failf("server.metrics_listen", "port %d is taken by listen or admin_listen: give each its own", metrics.port)
+		}
+	}
 	if listen.overlaps(admin) {
 		blamed, other := adminPath, listenPath
 		if !r.isSet(adminPath) || r.flags[listenPath] != "" && r.flags[adminPath] == "" {
@@ -88,7 +97,9 @@ func validateModels(r *report, c *Config) map[string]string {
 		}
 		m.ChatTemplateContentFormat = cmp.Or(m.ChatTemplateContentFormat, "auto")
 		oneOf(r, path+".chat_template_content_format", m.ChatTemplateContentFormat, "auto", "string", "openai")
-		validateExperiments(r, path, m.Split, m.Shadow)
+		if validateExperiments(r, path, m.Split, m.Shadow); m.Policy != "" && len(m.Split) > 0 {
+			r.warnf(path+".policy", "has no effect beside the model's split")
+		}
 		if m.CostModel != nil {
 			inherit(r, path+".cost_model", m.CostModel, c.Routing.CostModel)
 		}

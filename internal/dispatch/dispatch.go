@@ -205,3 +205,17 @@ func (d *Dispatcher) InRotation(replica *fleet.Replica) bool {
 	defer d.unlock()
 	return replica.InRotation(now)
 }
+
+// Reconfigure replaces the router's settings. With keepSeed, the new seed is not used.
+func (d *Dispatcher) Reconfigure(config router.Config, keepSeed bool) {
+	d.lock()
+	defer d.unlock()
+	d.core.Reconfigure(config, keepSeed)
+}
+
+// SetLimits changes a replica's caps and the size of its cache.
+func (d *Dispatcher) SetLimits(replica *fleet.Replica, spec fleet.Spec) {
+	d.lock()
+	defer d.unlock()
+	d.core.SetLimits(replica, spec)
+}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -40,15 +41,16 @@ type attempt struct {
 	cancel    context.CancelCauseFunc
 	stopWatch func() bool // of the engine being abandoned
 
-	status   int // of the answer, or of the error that its stream opens with; 0 until that is known
-	outcome  router.Outcome
-	begun    bool // output has come, so the request stays where it is
-	computes bool
-	preamble *openai.Preamble // until a Responses stream is past it
-	wantID   bool
-	opening  []byte // as much of the answer as has been searched for its id
-	witness  prompt.Witness
-	usage    openai.Usage
+	status     int // of the answer, or of the error that its stream opens with; 0 until that is known
+	outcome    router.Outcome
+	begun      bool // output has come, so the request stays where it is
+	computes   bool
+	preamble   *openai.Preamble // until a Responses stream is past it
+	wantID     bool
+	opening    []byte // as much of the answer as has been searched for its id
+	witness    prompt.Witness
+	err        error
+	lastOutput time.Time
 }
 
 // attempt uses up a lease. It returns nil if the client has been answered. An answer that breaks after it began is never
@@ -75,6 +77,7 @@ func (x *exchange) attempt(request context.Context, lease *router.Lease) *failur
 		a.outcome = outcomeOfError(err)
 	}
 	f := &failure{err: fmt.Errorf("replica %s failed: %w", lease.Replica.ID, err), outcome: a.outcome, answer: held}
+	a.err = f.err
 	x.log.Debug("attempt ended", "request_id", x.id, "error", f.err)
 	if ending := a.finish(); a.begun {
 		a.breakOff(request, f)
@@ -91,11 +94,14 @@ func (a *attempt) finish() (ending router.Ending) {
 	}
 	a.stopWatch()
 	a.stopWatch = nil
-	if ending = a.dispatcher.Done(a.lease, a.outcome, fleet.Usage(a.usage)); ending.Ejection > 0 {
+	told, usage := &a.story.Attempts[len(a.story.Attempts)-1], a.story.Usage
+	told.Ended, told.Outcome, told.Status, told.Err = time.Now(), a.outcome, a.status, a.err
+	ending = a.dispatcher.Done(a.lease, a.outcome, fleet.Usage{PromptTokens: usage.PromptTokens, CachedTokens: usage.CachedTokens, HasCached: usage.HasCached})
+	if ending.Ejection > 0 {
 		a.member.Log.Warn("replica ejected after failing requests in a row", "for", ending.Ejection)
 	}
-	if a.usage.PromptTokens > 0 {
-		if news := a.call.Model.Keyer.Check(a.witness, a.usage.PromptTokens); news != "" {
+	if usage.PromptTokens > 0 {
+		if news := a.call.Model.Keyer.Check(a.witness, usage.PromptTokens); news != "" {
 			a.log.Warn(news, "model", a.call.Model.Name)
 		}
 	}
@@ -156,7 +162,7 @@ func (a *attempt) run(ctx context.Context) (*answer, error) {
 		return nil, fmt.Errorf("it answered %d, and no stream", a.status) // the client has another attempt's head
 	}
 	a.begin(f)
-	return nil, f.relay(&a.config.Server, a.cancel, func(chunk []byte, data bool) bool { return a.observe(chunk, data, f.events) })
+	return nil, f.relay(a.limits, a.cancel, func(chunk []byte, data bool) bool { return a.observe(chunk, data, f.events) })
 }
 
 // weigh decides whether the failure of an attempt that began at the given time calls for another.
@@ -200,7 +206,7 @@ func (a *attempt) breakOff(request context.Context, f *failure) {
 
 // label returns the headers that tell the client how its request was routed.
 func (a *attempt) label() label {
-	l := label{id: a.id, replica: a.lease.Replica.ID, policy: a.call.Model.Pool.Policy()}
+	l := label{id: a.id, replica: a.lease.Replica.ID, policy: a.story.Policy}
 	if a.lease.Rank >= 0 {
 		l.rank = strconv.Itoa(a.lease.Rank)
 	}
@@ -234,6 +240,7 @@ func (a *attempt) firstToken() {
 		a.deadline.Stop()
 	}
 	if a.outcome == router.Succeeded {
+		a.story.FirstOutput = time.Now()
 		a.dispatcher.FirstToken(a.lease)
 	}
 }
@@ -260,8 +267,20 @@ func (a *attempt) observe(chunk []byte, data, events bool) bool {
 		a.firstToken()
 	}
 	a.member.Traffic.NoteOutput()
-	if usage, found := openai.FindUsage(chunk); found {
-		a.usage = usage
+	if a.story.Usage.Update(chunk); events {
+		a.story.Events += bytes.Count(chunk, []byte("data:"))
+		a.noteGap()
 	}
 	return true
+}
+
+func (a *attempt) noteGap() {
+	if a.story.OnGap == nil {
+		return
+	}
+	now := time.Now()
+	if !a.lastOutput.IsZero() {
+		a.story.OnGap.Observe(now.Sub(a.lastOutput).Seconds())
+	}
+	a.lastOutput = now
 }

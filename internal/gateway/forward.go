@@ -8,9 +8,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/telemetry"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -25,27 +27,34 @@ var (
 // exchange is one client request, over all of its attempts.
 type exchange struct {
 	*Gateway
-	id    string
-	call  *Call
-	out   upstream.Request
-	reply reply
+	id     string
+	config *config.Config // the one that was in effect when its model was looked up
+	call   *Call
+	out    upstream.Request
+	reply  reply
 	// deadline ends the request's context unless a first event comes in time. It is nil unless the request is
 	// streamed: a whole answer shows no progress, so waiting for it cannot be told from generating it.
 	deadline *time.Timer
 	digest   kv.Hash // of the body, once that has been needed
+
+	story    telemetry.Request
+	decision telemetry.Decision
 }
 
 func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind, id string) {
 	arrived := time.Now()
-	call := g.intake.Read(w, r, kind)
-	if call == nil {
+	x := &exchange{Gateway: g, id: id, reply: reply{w: w, kind: kind}, story: telemetry.Request{ID: id, Kind: kind, HTTP: r, Arrived: arrived}}
+	defer x.finished()
+	call, refusal := g.intake.Read(w, r, kind, id)
+	if refusal != nil {
+		x.refuse(refusal, nil)
 		return
 	}
 	defer call.Release()
-	if g.config.Logging.LogPrompts && kind != openai.Audio {
+	x.call, x.config = call, call.Model.Config
+	if x.keyed(); x.config.Logging.LogPrompts && kind != openai.Audio {
 		g.log.Info("request body", "request_id", id, "body", string(call.body.bytes))
 	}
-	x := &exchange{Gateway: g, id: id, call: call, reply: reply{w: w, kind: kind}}
 	x.out = upstream.Request{Path: withQuery(r), Header: engineHeader(r.Header, id), Body: call.out}
 	if call.stored {
 		delete(x.out.Header, "Accept-Encoding") // we have to read the answer's id
@@ -55,7 +64,7 @@ func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
-		x.deadline = time.AfterFunc(g.config.Server.RequestTimeout-time.Since(arrived), func() { cancel(errNoFirstEvent) })
+		x.deadline = time.AfterFunc(g.limits.RequestTimeout-time.Since(arrived), func() { cancel(errNoFirstEvent) })
 		defer x.deadline.Stop()
 	}
 	if f := x.forward(ctx); f != nil {
@@ -70,7 +79,7 @@ func (x *exchange) forward(ctx context.Context) (last *failure) {
 		if x.isLethal(ctx) {
 			return &failure{err: errLethal}
 		}
-		lease, err := x.dispatcher.Acquire(ctx, route)
+		lease, err := x.lease(ctx)
 		if err != nil {
 			if last != nil && (last.answer != nil || errors.Is(err, router.ErrNoBudget)) {
 				return last
@@ -120,7 +129,7 @@ func (x *exchange) giveUp(ctx context.Context, f *failure) {
 	case x.reply.sent:
 		x.reply.abort(refusal)
 	default:
-		refuse(x.reply.w, x.reply.kind, refusal)
+		x.refuse(refusal, f.err)
 	}
 }
 
@@ -139,7 +148,7 @@ func (g *Gateway) refusal(ctx context.Context, what string, status int, err erro
 	switch {
 	case errors.Is(context.Cause(ctx), errNoFirstEvent):
 		return openai.Errorf(http.StatusGatewayTimeout,
-			"No engine began to answer within server.request_timeout, %v.", g.config.Server.RequestTimeout)
+			"No engine began to answer within server.request_timeout, %v.", g.limits.RequestTimeout)
 	case errors.Is(err, errLethal):
 		return openai.Errorf(http.StatusUnprocessableEntity, "%d engines in a row died while they had this very request, so it "+
 			"is not sent to another. It is refused for %v; the engines' logs may say what is wrong with it.", lethalDeaths, suspectFor)

@@ -8,42 +8,54 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/dispatch"
 	"github.com/inferrail/inferrail/internal/feed/roster"
+	"github.com/inferrail/inferrail/internal/telemetry"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
 // Gateway is the handler of the client port.
 type Gateway struct {
-	config     *config.Config
+	limits     *config.Server
 	intake     *Intake
 	dispatcher *dispatch.Dispatcher
 	roster     *roster.Roster
 	log        *slog.Logger
 	routes     map[string]openai.Kind
+	observers  []telemetry.Observer
 	suspects   suspects
 	draining   atomic.Bool
+	running    sync.RWMutex // held for reading by each inference request
 }
 
 // New returns a gateway.
-func New(cfg *config.Config, intake *Intake, d *dispatch.Dispatcher, r *roster.Roster, log *slog.Logger) *Gateway {
-	return &Gateway{config: cfg, intake: intake, dispatcher: d, roster: r, log: log, routes: openai.Routes()}
+func New(limits *config.Server, intake *Intake, d *dispatch.Dispatcher, r *roster.Roster, log *slog.Logger) *Gateway {
+	return &Gateway{limits: limits, intake: intake, dispatcher: d, roster: r, log: log, routes: openai.Routes()}
 }
 
 // Drain makes /ready fail from now on, and asks clients to take their next request elsewhere.
 func (g *Gateway) Drain() { g.draining.Store(true) }
 
+// Wait returns once the observers have heard the end of every request. Call it after closing the clients' connections.
+func (g *Gateway) Wait() {
+	g.running.Lock()
+	defer g.running.Unlock()
+}
+
 // ServeHTTP answers the routes below and nothing else: engines have control routes that clients must not reach.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	id := requestID(r.Header)
+	id := RequestID(r.Header)
 	w.Header()[headerRequestID] = []string{id}
 	if g.draining.Load() {
 		w.Header().Set("Connection", "close")
 	}
 	if kind, ok := g.routes[r.URL.Path]; ok {
+		g.running.RLock()
+		defer g.running.RUnlock()
 		g.infer(w, r, kind, id)
 		return
 	}
@@ -86,16 +98,19 @@ func (g *Gateway) ready(w http.ResponseWriter) {
 
 // Allow reports whether the request uses one of the methods, and refuses it if not.
 func Allow(w http.ResponseWriter, r *http.Request, methods ...string) bool {
-	return allow(w, r, openai.Chat, methods...)
+	refusal := checkMethod(w, r, methods...)
+	if refusal != nil {
+		Refuse(w, refusal)
+	}
+	return refusal == nil
 }
 
-func allow(w http.ResponseWriter, r *http.Request, kind openai.Kind, methods ...string) bool {
+func checkMethod(w http.ResponseWriter, r *http.Request, methods ...string) *openai.Error {
 	if slices.Contains(methods, r.Method) {
-		return true
+		return nil
 	}
 	w.Header().Set("Allow", strings.Join(methods, ", "))
-	refuse(w, kind, openai.Errorf(http.StatusMethodNotAllowed, "%s takes %s, not %.20s.", r.URL.Path, strings.Join(methods, " or "), r.Method))
-	return false
+	return openai.Errorf(http.StatusMethodNotAllowed, "%s takes %s, not %.20s.", r.URL.Path, strings.Join(methods, " or "), r.Method)
 }
 
 // Refuse answers with an error of our own, in OpenAI's shape.

@@ -22,8 +22,8 @@ const (
 
 const maxRequestIDBytes = 128
 
-// requestID returns the client's own id if it is visible ASCII of a sane length, and otherwise a new one.
-func requestID(h http.Header) string {
+// RequestID returns the client's own id if it is visible ASCII of a sane length, and otherwise a new one.
+func RequestID(h http.Header) string {
 	if ids := h[headerRequestID]; len(ids) == 1 && ids[0] != "" && len(ids[0]) <= maxRequestIDBytes &&
 		!strings.ContainsFunc(ids[0], func(c rune) bool { return c <= ' ' || c > '~' }) {
 		return ids[0]

@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/inferrail/inferrail/internal/catalog"
 	"github.com/inferrail/inferrail/internal/kv"
@@ -25,6 +26,7 @@ type Call struct {
 	Keys  *prompt.Keys
 	Route router.Request
 
+	keying time.Duration
 	stream bool
 	stored bool     // the engine may keep the answer, for later requests to name
 	out    [][]byte // the body as an engine gets it
@@ -41,18 +43,19 @@ func (c *Call) Release() {
 	*c = Call{Model: c.Model, bodies: c.bodies}
 }
 
-// Read returns the call, which the caller must Release. If the request is refused it answers it and returns nil.
-func (in *Intake) Read(w http.ResponseWriter, r *http.Request, kind openai.Kind) *Call {
-	if !allow(w, r, kind, http.MethodPost) {
-		return nil
+// Read returns the call, which the caller must Release, or else why the request is refused. It has chosen the call's arm
+// by the request's id, unless the request names a conversation.
+func (in *Intake) Read(w http.ResponseWriter, r *http.Request, kind openai.Kind, id string) (*Call, *openai.Error) {
+	if refusal := checkMethod(w, r, http.MethodPost); refusal != nil {
+		return nil, refusal
 	}
 	call := &Call{bodies: in.Bodies}
 	if refusal := in.fill(call, r, kind); refusal != nil {
 		call.Release()
-		refuse(w, kind, refusal)
-		return nil
+		return nil, refusal
 	}
-	return call
+	call.Route.Arm = call.Model.ArmFor(call.Route.Session, id)
+	return call, nil
 }
 
 func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind) *openai.Error {
@@ -68,7 +71,9 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind) *openai.Er
 		return refusal
 	}
 	call.stream, call.out = req.Stream, req.WithModel(call.Model.WireName)
+	began := time.Now()
 	call.Keys = call.Model.Keyer.Key(r.Context(), req, call.Model.BlockSize)
+	call.keying = time.Since(began)
 	call.Route = router.Request{
 		Pool: call.Model.Pool, Prompt: &call.Keys.Prompt, Session: session(r, req),
 		Stream: req.Stream && kind.Generates(), MaxOutput: req.MaxOutput(), Trivial: !kind.Computes(),

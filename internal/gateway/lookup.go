@@ -43,7 +43,7 @@ func (g *Gateway) lookup(w http.ResponseWriter, r *http.Request, requestID, rest
 
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
-	deadline := time.AfterFunc(g.config.Server.RequestTimeout, func() { cancel(errNoFirstEvent) })
+	deadline := time.AfterFunc(g.limits.RequestTimeout, func() { cancel(errNoFirstEvent) })
 	resp, err := owner.Traffic.Do(ctx, out)
 	if deadline.Stop(); err != nil {
 		err = fmt.Errorf("replica %s holds it, and failed: %w", owner.Replica.ID, err)
@@ -55,7 +55,7 @@ func (g *Gateway) lookup(w http.ResponseWriter, r *http.Request, requestID, rest
 	f := newFlow(resp, label{id: requestID, replica: owner.Replica.ID}, reply)
 	defer f.close()
 	f.outputs.Add(1) // an answer that exists already is owed from the start
-	if err := f.relay(&g.config.Server, cancel, func([]byte, bool) bool { return true }); err != nil {
+	if err := f.relay(g.limits, cancel, func([]byte, bool) bool { return true }); err != nil {
 		reply.abort(nil)
 	}
 }

@@ -33,6 +33,9 @@ type reply struct {
 	sent     bool // a head is out
 	events   bool // and it was a stream's
 	midEvent bool
+
+	status         int
+	whole, aborted bool
 }
 
 // send passes on some of a body, after h if no head is out yet.
@@ -41,6 +44,7 @@ func (r *reply) send(h *head, chunk []byte, ended bool) error {
 		r.sendHead(h)
 	}
 	if _, err := r.w.Write(chunk); err != nil || ended { // net/http sends the last bytes together with the end
+		r.whole = err == nil
 		return err
 	}
 	return http.NewResponseController(r.w).Flush()
@@ -59,7 +63,7 @@ func (r *reply) sendHead(from *head) {
 		}
 	}
 	r.w.WriteHeader(from.status)
-	r.sent, r.events = true, from.events
+	r.sent, r.events, r.status = true, from.events, from.status
 }
 
 // replay sends an engine's error as it came. It does not return if that was broken off.
@@ -75,5 +79,6 @@ func (r *reply) abort(reason *openai.Error) {
 	if reason != nil && r.events && !r.midEvent {
 		_ = r.send(nil, reason.AppendEvent([]byte("\n"), r.kind), false) // it is cut either way
 	}
+	r.aborted = true
 	panic(http.ErrAbortHandler)
 }

@@ -37,7 +37,7 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	// Chance moves on only with a commit, so an explanation foretells the next pick and a seed replays them all.
 	chance := kv.Mix(kv.Mix(r.config.Seed) + pool.commits)
 	r.view = policy.Request{Prompt: req.Prompt, Trunk: trunk, Session: req.Session, Now: now, Chance: chance}
-	choice := pool.policy.Pick(&r.view, r.candidates)
+	choice := req.arm().policy.Pick(&r.view, r.candidates)
 	winner := &r.candidates[choice.Winner]
 	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner}, nil
 }
@@ -55,7 +55,7 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 	}
 	if q := &r.quote; q.match != c.Match {
 		q.match = c.Match
-		q.prefill, q.load = req.Pool.cost.Price(prompt.Tokens, q.match)
+		q.prefill, q.load = req.arm().cost.Price(prompt.Tokens, q.match)
 	}
 	c.Prefill, c.Load = r.quote.prefill, r.quote.load
 	c.PinnedTokens, c.UnpinnedTokens = t.Cache.PinnedTokens(), prompt.Tokens-int(r.blocks[slot].Pinned)*prompt.BlockTokens

@@ -61,9 +61,7 @@ func (r *Router) Explain(now time.Duration, req *Request) Explanation {
 		} else {
 			r.describe(&view.Candidate, now, req, t, true)
 		}
-		if view.Estimate == (policy.Estimate{}) {
-			view.Estimate = policy.Estimate{Queue: view.Queued, Prefill: view.Prefill, Tier: view.Load}
-		}
+		view.Estimate = estimateOf(&view.Candidate)
 		e.Targets = append(e.Targets, view)
 	}
 	return e
@@ -83,7 +81,7 @@ func decidedBy(d decision, candidates []policy.Candidate) Term {
 	w, s := d.winner.Estimate, second.Estimate
 	score := func(queue, prefill, tier time.Duration, load *policy.Candidate) int64 {
 		e := policy.Estimate{Queue: queue, Prefill: prefill, Tier: tier}
-		if d.req.Pool.policyName == policy.FleetCost {
+		if d.req.arm().name == policy.FleetCost {
 			return policy.FleetScore(e, load)
 		}
 		return int64(e.TTFT())

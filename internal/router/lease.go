@@ -43,9 +43,12 @@ const (
 	Unreachable
 )
 
-func (r *Router) book(now time.Duration, d decision) *Lease {
+func (r *Router) book(now time.Duration, d decision, waited time.Duration) *Lease {
 	req, t, prompt, pool := d.req, d.target, d.req.Prompt, d.req.Pool
-	pool.policy.Commit(&r.view, d.winner)
+	if req.Offer != nil {
+		r.copyOffer(req.Offer, d, waited)
+	}
+	req.arm().policy.Commit(&r.view, d.winner)
 	pool.commits++
 	if r.atWork = true; len(req.Tried) == 0 {
 		pool.budget.deposit(r.config.RetryBudgetPercent)

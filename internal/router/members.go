@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router/cost"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
@@ -33,6 +34,13 @@ func (r *Router) SetRanks(replica *fleet.Replica, n int) {
 		if slices.Contains(pool.replicas, replica) {
 			r.listTargets(pool)
 		}
+	}
+}
+
+// SetLimits changes a replica's caps and the size of its cache. Requests beyond a new cap finish.
+func (r *Router) SetLimits(replica *fleet.Replica, spec fleet.Spec) {
+	if !replica.Removed() {
+		replica.SetLimits(spec)
 	}
 }
 
@@ -174,11 +182,15 @@ func (r *Router) Serving(now time.Duration) bool {
 // Status is a replica as the router sees it, summed over its targets.
 type Status struct {
 	State             fleet.State
-	Up                bool
+	Up, Cordoned      bool
+	Ejections         int // so far
 	EjectedFor        time.Duration
 	Share             float64 // below 1 during its slow start
 	InFlight, Waiting int
 	Queued            time.Duration    // the price of the prefill that it has yet to do
+	WaitingPrice      time.Duration    // that of the requests which wait for it in the router
+	Backlog           time.Duration    // both together, at the speed that it has been seen to work
+	InFlightTokens    int              // the distinct prompt tokens of its requests
 	Reports           []Report         // one for each target that has made any
 	Holdings          []fleet.Holdings // one for each target
 }
@@ -196,13 +208,16 @@ type Report struct {
 func (r *Router) Status(now time.Duration, replica *fleet.Replica) Status {
 	s := Status{
 		State: replica.State(now, true), Up: replica.Up(), EjectedFor: replica.EjectedFor(now), Share: replica.Share(now),
-		InFlight: replica.InFlight(),
+		InFlight: replica.InFlight(), Cordoned: replica.Cordoned(), Ejections: replica.Ejections(),
 	}
 	if replica.Removed() {
 		return s
 	}
 	for _, t := range replica.Targets {
 		queued, _ := t.Queued(now)
+		waiting := r.targets[t.Cache.Slot()].waitingPrice
+		s.WaitingPrice, s.InFlightTokens = s.WaitingPrice+waiting, s.InFlightTokens+t.Cache.PinnedTokens()
+		s.Backlog += cost.Scale(queued+waiting, cmp.Or(t.Pace(now), 1))
 		s.Holdings = append(s.Holdings, t.Holdings())
 		s.Queued, s.Waiting = s.Queued+queued, s.Waiting+len(r.targets[t.Cache.Slot()].waiters)
 		if load, age, ok := t.LastReport(now); ok {

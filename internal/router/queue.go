@@ -23,6 +23,7 @@ type Ticket struct {
 	Err   error
 
 	req     *Request
+	arrived time.Duration
 	turn    time.Duration // its place in the order
 	expires time.Duration
 
@@ -147,7 +148,7 @@ func (r *Router) reconsider(now time.Duration, ticket *Ticket) {
 		r.park(now, ticket, d)
 		return
 	default:
-		ticket.Lease = r.book(now, d)
+		ticket.Lease = r.book(now, d, now-ticket.arrived)
 	}
 	r.queue.ready = append(r.queue.ready, ticket)
 }

@@ -7,11 +7,11 @@
 package router
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
-	"github.com/inferrail/inferrail/internal/router/cost"
 	"github.com/inferrail/inferrail/internal/router/exact"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/index"
@@ -76,33 +76,37 @@ func New(config Config) *Router {
 	return &Router{config: config, index: index.New(), outlines: index.New(), mirrors: exact.New()}
 }
 
-// Pool is the replicas that serve one model, and the policy that chooses among them.
-type Pool struct {
-	policyName string
-	policy     policy.Policy
-	cost       cost.Model
+// Reconfigure replaces the settings. With keepSeed, the new seed is not used.
+func (r *Router) Reconfigure(config Config, keepSeed bool) {
+	if keepSeed {
+		config.Seed = r.config.Seed
+	}
+	r.config = config
+}
 
+// Pool is the replicas that serve one model. A router adopts one at the first SetMembers. The zero value has no policy of
+// its own, so each of its requests must name an arm.
+type Pool struct {
+	arm      *Arm
 	replicas []*fleet.Replica
 	targets  []*target
 	commits  uint64
 	budget   budget
 }
 
-// NewPool returns an empty pool, which a router adopts at the first SetMembers.
+// NewPool returns an empty pool with a policy for the requests that name no arm.
 func NewPool(policyName string, settings policy.Settings) (*Pool, error) {
-	p, err := policy.New(policyName, settings)
+	arm, err := NewArm(policyName, settings, nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{policyName: policyName, policy: p, cost: settings.Cost}, nil
+	return &Pool{arm: arm}, nil
 }
-
-// Policy returns the name of the pool's policy. It may be called at any time, from any goroutine.
-func (p *Pool) Policy() string { return p.policyName }
 
 // Request is one attempt's question. The router reads it until it has answered with a lease or a rejection.
 type Request struct {
 	Pool    *Pool
+	Arm     *Arm // nil for the pool's own
 	Prompt  *kv.Prompt
 	Session uint64 // a digest of the conversation's name, or 0
 	Stream  bool
@@ -119,7 +123,12 @@ type Request struct {
 	Elsewhere bool
 	// Charged says that the last attempt put load on an engine, so that this one comes out of the retry budget.
 	Charged bool
+
+	// Offer, if set, is filled in along with the lease.
+	Offer *Offer
 }
+
+func (req *Request) arm() *Arm { return cmp.Or(req.Arm, req.Pool.arm) }
 
 // Route answers with exactly one of a lease, a ticket that waits for one, and a rejection.
 func (r *Router) Route(now time.Duration, req *Request) (*Lease, *Ticket, error) {
@@ -130,12 +139,12 @@ func (r *Router) Route(now time.Duration, req *Request) (*Lease, *Ticket, error)
 	}
 	turn := now + d.Yield
 	if !r.mustWait(now, d, turn) {
-		return r.book(now, d), nil, nil
+		return r.book(now, d, 0), nil, nil
 	}
 	if r.queue.round.Len() >= r.config.MaxQueueLength {
 		return nil, nil, ErrQueueFull
 	}
-	ticket := &Ticket{req: req, turn: turn, expires: now + r.config.MaxQueueWait}
+	ticket := &Ticket{req: req, arrived: now, turn: turn, expires: now + r.config.MaxQueueWait}
 	r.park(now, ticket, d)
 	return nil, ticket, nil
 }

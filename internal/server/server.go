@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/admin"
@@ -31,7 +32,9 @@ var ErrInterrupted = errors.New("interrupted")
 
 // Server is one gateway.
 type Server struct {
-	config     *config.Config
+	config     *config.Config // the first, for what cannot change
+	current    atomic.Pointer[config.Config]
+	reloads    reloads
 	log        *slog.Logger
 	dispatcher *dispatch.Dispatcher
 	catalog    *catalog.Catalog
@@ -39,19 +42,30 @@ type Server struct {
 	gateway    *gateway.Gateway
 	admin      *admin.Admin
 	serving    chan struct{}
+
+	// workers run from before the first request until after the last has finished.
+	workers []func(context.Context)
 }
 
-// New wires a gateway from a validated config. It opens nothing.
+// New wires a gateway from a validated config. It opens no connection.
 func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
+	cfg = new(*cfg)
+	cfg.Generation = 1
 	s := &Server{config: cfg, log: log, dispatcher: dispatch.New(cfg.RouterConfig()), serving: make(chan struct{})}
+	s.current.Store(cfg)
 	s.catalog = catalog.New(cfg, s.dispatcher, log)
 	var err error
-	if s.roster, err = roster.New(cfg, s.catalog, s.dispatcher, log); err != nil {
+	if s.roster, err = roster.New(&s.current, s.catalog, s.dispatcher, log); err != nil {
 		return nil, err
 	}
 	intake := &gateway.Intake{Catalog: s.catalog, Bodies: gateway.NewBodies(cfg.Server), Owners: gateway.NewOwners(s.roster)}
-	s.gateway = gateway.New(cfg, intake, s.dispatcher, s.roster, log)
-	s.admin = &admin.Admin{Intake: intake, Dispatcher: s.dispatcher, Roster: s.roster, Token: string(cfg.Server.AdminToken)}
+	s.gateway = gateway.New(&cfg.Server, intake, s.dispatcher, s.roster, log)
+	s.admin = admin.New(admin.Parts{Config: &s.current, Intake: intake, Dispatcher: s.dispatcher, Roster: s.roster, Patch: s.Patch, Reload: s.Reload})
+	for _, wire := range s.telemetry() {
+		if err := wire(); err != nil {
+			return nil, err
+		}
+	}
 	return s, nil
 }
 
@@ -73,6 +87,7 @@ func (s *Server) Serve(ctx context.Context, clients, admins net.Listener) error 
 	running.Go(func() { failed <- clientPort.Serve(clients) })
 	running.Go(func() { failed <- adminPort.Serve(admins) })
 	s.log.Info("listening", "url", URL(clients), "admin", URL(admins))
+	running.Go(func() { s.keepReloading(feedsCtx) })
 	close(s.serving)
 
 	var err error
@@ -92,6 +107,7 @@ func (s *Server) Serve(ctx context.Context, clients, admins net.Listener) error 
 		s.log.Warn("cutting the requests that outlasted server.shutdown_timeout")
 	}
 	clientPort.Close()
+	s.gateway.Wait()
 	adminPort.Close()
 	return err
 }
@@ -100,6 +116,9 @@ func (s *Server) Serve(ctx context.Context, clients, admins net.Listener) error 
 func (s *Server) startFeeds(ctx context.Context, running *sync.WaitGroup, interrupted <-chan struct{}) {
 	s.catalog.Prepare()
 	running.Go(func() { s.dispatcher.Run(ctx) })
+	for _, work := range s.workers {
+		running.Go(func() { work(ctx) })
+	}
 	settled := make(chan struct{})
 	running.Go(func() { s.roster.Run(ctx, func() { close(settled) }) })
 	select {

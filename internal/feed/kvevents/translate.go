@@ -54,7 +54,7 @@ func (t *translator) translate(events []kvevent.Event) ([]kv.Event, error) {
 		if e.Type == kvevent.Cleared {
 			t.out, t.later, t.pages.table = append(append(t.out, t.later...), kv.Event{Kind: kv.Cleared}), t.later[:0], nil
 			continue
-		} else if e.Type == kvevent.Unknown || !known || e.Remote || e.Group >= maxGroups {
+		} else if e.Type == kvevent.Unknown || !known || e.Remote || e.Group >= maxGroups || e.Owner != "" && tier != kv.Disk {
 			t.skipped++
 			continue
 		}

@@ -75,17 +75,17 @@ func (q *Inquest) Cleared() bool {
 }
 
 func (m *Monitor) keepChecking(ctx context.Context) {
-	timer := time.NewTimer(rand.N(m.rules.Interval))
+	timer := time.NewTimer(rand.N(m.rules().Interval))
 	defer timer.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-m.health.wake:
-			timer.Reset(min(inquestDelay, m.rules.Interval))
+			timer.Reset(min(inquestDelay, m.rules().Interval))
 		case <-timer.C:
 			m.check(ctx)
-			timer.Reset(m.rules.Interval)
+			timer.Reset(m.rules().Interval)
 		}
 	}
 }
@@ -98,7 +98,7 @@ func (m *Monitor) check(ctx context.Context) {
 	if inquest != nil {
 		defer close(inquest.done)
 	}
-	probeCtx, cancel := context.WithTimeout(ctx, m.rules.Timeout)
+	probeCtx, cancel := context.WithTimeout(ctx, m.rules().Timeout)
 	err := m.Probe.Health(probeCtx)
 	slow := err != nil && probeCtx.Err() != nil
 	cancel()
@@ -137,7 +137,7 @@ func (m *Monitor) check(ctx context.Context) {
 		m.Inquire() // a broken connection may be the end of the process
 	}
 	if inquest != nil {
-		wasWell := time.Since(h.passedAt) < 2*(m.rules.Interval+m.rules.Timeout)
+		wasWell := time.Since(h.passedAt) < 2*(m.rules().Interval+m.rules().Timeout)
 		inquest.died = probe.Refused(err) || result == fleet.Failed && !slow && wasWell
 	}
 

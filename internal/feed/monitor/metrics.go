@@ -22,9 +22,10 @@ const (
 )
 
 type metrics struct {
-	advances atomic.Uint64 // the reports in which its token counters had moved
-	asleep   atomic.Bool
-	counts   atomic.Bool // those counters can be read, and are known to move while it works
+	advances     atomic.Uint64 // the reports in which its token counters had moved
+	read, unread atomic.Uint64
+	asleep       atomic.Bool
+	counts       atomic.Bool // those counters can be read, and are known to move while it works
 
 	mu      sync.Mutex // guards the rest, and keeps reports in the order they were read
 	last    probe.Load
@@ -75,9 +76,11 @@ func (m *Monitor) scrape(ctx context.Context) (pageBytes int, ok bool) {
 		s.reading.note(ctx, m.Log, err, "routing to the replica without its metrics", "the replica's metrics can be read again")
 	}
 	if err != nil {
+		s.unread.Add(1)
 		s.counts.Store(false)
 		return 0, false
 	}
+	s.read.Add(1)
 	m.kind.Store(load.Engine)
 	m.report(report, time.Since(began))
 

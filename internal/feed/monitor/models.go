@@ -27,12 +27,11 @@ type models struct {
 }
 
 func (m *Monitor) keepListing(ctx context.Context) {
-	pause := listEveryProbes * m.rules.Interval
-	repeat(ctx, pause, func() time.Duration {
+	repeat(ctx, listEveryProbes*m.rules().Interval, func() time.Duration {
 		if m.Up() {
 			_ = m.list(ctx, time.Now()) // the last list stands
 		}
-		return pause
+		return listEveryProbes * m.rules().Interval
 	})
 }
 
@@ -57,12 +56,12 @@ func (m *Monitor) list(ctx context.Context, asOf time.Time) error {
 		return l.err
 	}
 	select {
-	case <-time.After(min(minListGap, m.rules.Interval) - time.Since(l.began)):
+	case <-time.After(min(minListGap, m.rules().Interval) - time.Since(l.began)):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	began := time.Now()
-	listCtx, cancel := context.WithTimeout(ctx, m.rules.Timeout)
+	listCtx, cancel := context.WithTimeout(ctx, m.rules().Timeout)
 	defer cancel()
 	listed, err := m.Probe.Models(listCtx)
 	if ctx.Err() != nil {

@@ -27,6 +27,7 @@ type Subject struct {
 	Entry      *catalog.Engine
 	Dispatcher *dispatch.Dispatcher
 	Log        *slog.Logger
+	Config     *atomic.Pointer[config.Config] // the one in effect
 	// FleetSize counts the engines that are being watched, which share one budget for scrapes.
 	FleetSize *atomic.Int64
 }
@@ -34,7 +35,6 @@ type Subject struct {
 // Monitor watches one engine. Its methods may be called concurrently.
 type Monitor struct {
 	Subject
-	rules    config.Health
 	scraping config.Scraping
 
 	up      atomic.Bool
@@ -47,12 +47,19 @@ type Monitor struct {
 }
 
 // New returns a monitor that does nothing until Run.
-func New(s Subject, rules config.Health, scraping config.Scraping) *Monitor {
-	m := &Monitor{Subject: s, rules: rules, scraping: scraping}
+func New(s Subject) *Monitor {
+	m := &Monitor{Subject: s, scraping: s.Config.Load().Load}
 	m.kind.Store("")
 	m.ranks.Store(int32(max(s.Replica.Ranks, 1)))
 	m.health.wake, m.models.turn = make(chan struct{}, 1), make(chan struct{}, 1)
 	return m
+}
+
+func (m *Monitor) rules() *config.Health { return &m.Config.Load().Health }
+
+// Scrapes counts the readings of the engine's metrics.
+func (m *Monitor) Scrapes() (ok, failed uint64) {
+	return m.metrics.read.Load(), m.metrics.unread.Load()
 }
 
 // Up reports whether the engine was up after its last probe.

@@ -15,7 +15,7 @@ func (m *Monitor) keepWatching(ctx context.Context) {
 	errProbes := errors.New("see why its /health fails")
 	var silent, doubtful trouble
 	seen, resets := m.signsOfLife(), 0
-	repeat(ctx, m.rules.Interval, func() time.Duration {
+	repeat(ctx, m.rules().Interval, func() time.Duration {
 		signs := m.signsOfLife()
 		verdict := m.Dispatcher.Watch(m.Replica, fleet.Signs{Progressed: signs != seen, Counts: m.metrics.counts.Load()})
 		seen = signs
@@ -33,7 +33,7 @@ func (m *Monitor) keepWatching(ctx context.Context) {
 		resets = verdict.Resets
 		doubtful.note(ctx, m.Log, when(!m.Up() && m.Dispatcher.Status(m.Replica).State == fleet.Doubtful, errProbes),
 			"replica fails its probes but answers requests, so it is still used when no other is healthy", "")
-		return m.rules.Interval
+		return m.rules().Interval
 	})
 }
 

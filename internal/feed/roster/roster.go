@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/inferrail/inferrail/internal/catalog"
 	"github.com/inferrail/inferrail/internal/config"
@@ -26,19 +27,20 @@ import (
 // Member is one replica, with the means to reach it.
 type Member struct {
 	*monitor.Monitor
-	Config config.Replica
+	Config config.Replica // as it was added; its models and limits may have changed since
 	Events *kvevents.Feed
 
 	leaving atomic.Bool
 	stop    context.CancelFunc
 }
 
-// Leaving reports whether the member is gone from its group, and only finishes its requests.
+// Leaving reports whether the member is gone from its group or the config, and only finishes its requests.
 func (m *Member) Leaving() bool { return m.leaving.Load() }
 
 // Roster is safe for concurrent use.
 type Roster struct {
-	config     *config.Config
+	current    *atomic.Pointer[config.Config]
+	config     *config.Config // the first, for what cannot change
 	catalog    *catalog.Catalog
 	dispatcher *dispatch.Dispatcher
 	log        *slog.Logger
@@ -47,18 +49,24 @@ type Roster struct {
 	size      atomic.Int64
 	running   sync.WaitGroup
 	listeners kvevents.Listeners
+	changes   chan change
+	ended     chan struct{}
+	static    []*Member // those of the config, and those that have left it; owned by Run
 
 	mu      sync.Mutex // guards members
 	members []*Member  // in the order they joined
 }
 
 // New returns a roster of the configured replicas. It opens nothing.
-func New(cfg *config.Config, c *catalog.Catalog, d *dispatch.Dispatcher, log *slog.Logger) (*Roster, error) {
-	r := &Roster{config: cfg, catalog: c, dispatcher: d, log: log}
+func New(current *atomic.Pointer[config.Config], c *catalog.Catalog, d *dispatch.Dispatcher, log *slog.Logger) (*Roster, error) {
+	cfg := current.Load()
+	r := &Roster{current: current, config: cfg, catalog: c, dispatcher: d, log: log, changes: make(chan change), ended: make(chan struct{})}
 	for _, replica := range cfg.Replicas {
-		if _, err := r.add(replica); err != nil {
+		m, err := r.add(replica)
+		if err != nil {
 			return nil, err
 		}
+		r.static = append(r.static, m)
 	}
 	return r, nil
 }
@@ -90,9 +98,25 @@ func (r *Roster) Run(ctx context.Context, settled func()) {
 		unseen.Add(1)
 		r.running.Go(func() { g.follow(ctx, &unseen) })
 	}
-	unseen.Wait()
-	settled()
-	<-ctx.Done()
+	r.running.Go(func() {
+		unseen.Wait()
+		settled()
+	})
+	defer close(r.ended)
+	for reaping := time.Tick(reapEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case c := <-r.changes:
+			r.apply(ctx, c)
+		case <-reaping:
+			r.reap()
+		}
+	}
+}
+
+func specOf(c config.Replica) fleet.Spec {
+	return fleet.Spec{ID: c.ID, MaxConcurrency: c.MaxConcurrency, MaxPending: c.MaxPending, KVCapacityBlocks: c.KVCapacityBlocks, Ranks: c.DataParallelSize}
 }
 
 func (r *Roster) add(c config.Replica) (*Member, error) {
@@ -114,14 +138,11 @@ func (r *Roster) add(c config.Replica) (*Member, error) {
 		}
 		return answer, err
 	}
-	replica := r.dispatcher.AddReplica(fleet.Spec{
-		ID: c.ID, MaxConcurrency: c.MaxConcurrency, MaxPending: c.MaxPending, KVCapacityBlocks: c.KVCapacityBlocks,
-		Ranks: c.DataParallelSize,
-	})
+	replica := r.dispatcher.AddReplica(specOf(c))
 	m := &Member{Config: c, Monitor: monitor.New(monitor.Subject{
 		Replica: replica, Probe: prober, Traffic: traffic, Entry: r.catalog.AddEngine(replica, c.Models, ask),
-		Dispatcher: r.dispatcher, Log: r.log.With("replica", c.ID), FleetSize: &r.size,
-	}, r.config.Health, r.config.Load)}
+		Dispatcher: r.dispatcher, Log: r.log.With("replica", c.ID), Config: r.current, FleetSize: &r.size,
+	})}
 	m.Events = kvevents.New(m.Monitor, c, r.config.Index, &r.listeners)
 	r.byReplica.Store(replica, m)
 	r.size.Add(1)

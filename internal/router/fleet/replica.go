@@ -56,7 +56,8 @@ type Replica struct {
 	calmAt         time.Duration
 	ejectedUntil   time.Duration
 	lastEjection   time.Duration // its length
-	onTrial        bool          // it has produced nothing since it was ejected
+	ejections      int
+	onTrial        bool // it has produced nothing since it was ejected
 
 	owed                  owed
 	progressAt, watchedAt time.Duration
@@ -122,6 +123,17 @@ func (r *Replica) InRotation(now time.Duration) bool {
 // InFlight counts the requests that hold a lease on the replica.
 func (r *Replica) InFlight() int { return r.inFlight }
 
+// SetLimits takes a spec's caps and capacity.
+func (r *Replica) SetLimits(spec Spec) {
+	r.MaxConcurrency, r.MaxPending = spec.MaxConcurrency, spec.MaxPending
+	if r.KVCapacityBlocks = spec.KVCapacityBlocks; r.KVCapacityBlocks > 0 {
+		for _, t := range r.Targets {
+			t.resize(r.KVCapacityBlocks / len(r.Targets) * t.BlockSize)
+			t.capacityKnown = true
+		}
+	}
+}
+
 // Cordon keeps new requests away from the replica, or lets them back.
 func (r *Replica) Cordon(on bool) { r.cordoned = on }
 
@@ -176,10 +188,10 @@ func (r *Replica) Probed(now time.Duration, result Probe, atWork bool) {
 
 // Share is the part of a peer's load that the replica may have: 1, but for its slow start.
 func (r *Replica) Share(now time.Duration) float64 {
-	if now >= r.warmAt {
+	if now >= r.warmAt || r.rules.SlowStart == 0 {
 		return 1
 	}
-	return 1 - (1-startingShare)*float64(r.warmAt-now)/float64(r.rules.SlowStart)
+	return 1 - (1-startingShare)*min(float64(r.warmAt-now)/float64(r.rules.SlowStart), 1)
 }
 
 // Produced notes output for a request.
@@ -219,8 +231,12 @@ func (r *Replica) Eject(now, atLeast time.Duration) time.Duration {
 	}
 	r.lastEjection = min(max(2*r.lastEjection, r.rules.EjectionBackoff, atLeast), r.rules.MaxEjectionBackoff)
 	r.ejectedUntil, r.failedRequests, r.onTrial = now+r.lastEjection, 0, true
+	r.ejections++
 	return r.lastEjection
 }
+
+// Ejections counts the times that the replica has been ejected.
+func (r *Replica) Ejections() int { return r.ejections }
 
 // EjectedFor is the rest of the replica's ejection, or 0.
 func (r *Replica) EjectedFor(now time.Duration) time.Duration { return max(r.ejectedUntil-now, 0) }

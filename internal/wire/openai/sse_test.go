@@ -49,7 +49,7 @@ func FuzzAnOpeningIsJudgedOnce(f *testing.F) {
 		if status := openai.ErrorStatus(stream); status < 400 || status > 599 {
 			t.Fatal(status)
 		}
-		openai.FindUsage(stream)
+		new(openai.Usage).Update(stream)
 		openai.ResponseID(stream, len(stream)%2 == 0)
 	})
 }
@@ -75,16 +75,17 @@ func TestErrorsInsideAStream(t *testing.T) {
 
 func TestUsageOfEveryAPI(t *testing.T) {
 	for chunk, want := range map[string]openai.Usage{
-		`{"usage":{"prompt_tokens":9,"prompt_tokens_details":null}}`:                                                             {9, 0, false},
-		`data: {"usage":null}` + "\n\n" + `data: {"usage": {"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 0}}}`: {9, 0, true},
-		`{"response":{"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":4}}}}`:                                   {9, 4, true},
-		`{"usage":{"input_tokens":2,"cache_creation_input_tokens":3,"cache_read_input_tokens":4}}`:                               {9, 4, true},
-		`{"input":{"usage":{"input_tokens":77}},"usage":{"input_tokens":9}}`:                                                     {9, 0, false},
+		`{"usage":{"prompt_tokens":9,"prompt_tokens_details":null}}`:                                                             {9, 0, false, 0},
+		`data: {"usage":null}` + "\n\n" + `data: {"usage": {"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 0}}}`: {9, 0, true, 0},
+		`{"response":{"usage":{"input_tokens":9,"input_tokens_details":{"cached_tokens":4}}}}`:                                   {9, 4, true, 0},
+		`{"usage":{"input_tokens":2,"cache_creation_input_tokens":3,"cache_read_input_tokens":4}}`:                               {9, 4, true, 0},
+		`{"input":{"usage":{"input_tokens":77}},"usage":{"input_tokens":9}}`:                                                     {9, 0, false, 0},
 		`{"text":"\"usage\":{\"prompt_tokens\":9}"}`:                                                                             {},
 		`{"usage":{"prompt_tokens":12`:                                                                                           {},
-		`{"usage":{"output_tokens":3}}`:                                                                                          {},
+		`{"usage":{"input_tokens":9}} {"usage":{"output_tokens":3}}`:                                                             {9, 0, false, 3},
 	} {
-		if got, found := openai.FindUsage([]byte(chunk)); got != want || found != (want.PromptTokens > 0) {
+		var got openai.Usage
+		if got.Update([]byte(chunk)); got != want {
 			t.Errorf("%s: %+v", chunk, got)
 		}
 	}

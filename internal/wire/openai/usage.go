@@ -9,20 +9,21 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 )
 
-// Usage is what an answer says of its prompt.
+// Usage is what an answer says of its tokens.
 type Usage struct {
 	PromptTokens int
 	CachedTokens int
 	HasCached    bool
+	OutputTokens int
 }
 
-// FindUsage finds the last usage in some bytes of an answer, streamed or not, in the form of any API. It finds nothing
-// if that straddles the end of the chunk. Generated text cannot pass for it, because its quotes are escaped.
-func FindUsage(chunk []byte) (u Usage, found bool) {
+// Update takes what some bytes of an answer, streamed or not, say of its usage in the form of any API. It misses one
+// that straddles the end of the chunk. Generated text cannot pass for it, because its quotes are escaped.
+func (u *Usage) Update(chunk []byte) {
 	for {
 		var more bool
 		if _, chunk, more = bytes.Cut(chunk, []byte(`usage":`)); !more {
-			return u, found
+			return
 		}
 		if chunk = bytes.TrimLeft(chunk, " "); len(chunk) == 0 || chunk[0] != '{' {
 			continue
@@ -33,7 +34,9 @@ func FindUsage(chunk []byte) (u Usage, found bool) {
 			continue
 		}
 		if next := readUsage(object); next.PromptTokens > 0 {
-			u, found = next, true
+			*u = next
+		} else if next.OutputTokens > 0 { // Anthropic's last event may give only this
+			u.OutputTokens = next.OutputTokens
 		}
 	}
 }
@@ -48,6 +51,9 @@ func readUsage(object []byte) (u Usage) {
 			return int(n), true
 		}
 		return 0, false
+	}
+	if u.OutputTokens, _ = count(usage.Get("completion_tokens")); u.OutputTokens == 0 {
+		u.OutputTokens, _ = count(usage.Get("output_tokens"))
 	}
 	details := usage.Get("prompt_tokens_details")
 	if u.PromptTokens, _ = count(usage.Get("prompt_tokens")); u.PromptTokens == 0 {

@@ -1,0 +1,158 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/inferrail/inferrail/internal/config"
+)
+
+// settleTime is how long a changed file has to stay the same before it is read, in case it is still being written.
+const settleTime = 250 * time.Millisecond
+
+// File is the config file that a server follows, with the flags that win over it.
+type File struct {
+	path  string
+	flags config.Overrides
+	seen  []byte // its contents when it was last acted on
+}
+
+// OpenFile notes what a config file holds now. Call it before the file is loaded, so that no change can be missed.
+func OpenFile(path string, flags config.Overrides) *File {
+	seen, _ := config.Read(path) // loading it says what is wrong
+	return &File{path: path, flags: flags, seen: seen}
+}
+
+// reloads makes one change to the config at a time.
+type reloads struct {
+	mu   sync.Mutex // guards file, and is held for the whole of a change
+	file *File
+
+	applied, unchanged, rejected atomic.Uint64
+}
+
+// Follow has the server take up changes to its config file. Call it before Serve.
+func (s *Server) Follow(file *File) { s.reloads.file = file }
+
+// Reload reads the config file now, and puts it in effect if it differs from what is.
+func (s *Server) Reload() (changed bool, warnings []string, err error) {
+	s.reloads.mu.Lock()
+	defer s.reloads.mu.Unlock()
+	if s.reloads.file == nil {
+		return s.change("file", nil, nil, errors.New("the gateway was started without --config, so there is no file to read"))
+	}
+	text, err := config.Read(s.reloads.file.path)
+	if err != nil {
+		return s.change("file", nil, nil, err)
+	}
+	return s.load(text)
+}
+
+func (s *Server) load(text []byte) (changed bool, warnings []string, err error) {
+	file := s.reloads.file
+	if file.seen = text; len(bytes.TrimSpace(text)) == 0 {
+		return s.change("file", nil, nil, fmt.Errorf("%s is empty, as a file is while it is being written", file.path))
+	}
+	next, warnings, err := config.Parse(file.path, text, file.flags)
+	return s.change("file", next, warnings, err)
+}
+
+// Patch applies a JSON merge patch to the config in effect, and leaves the file alone.
+func (s *Server) Patch(patch []byte) (changed bool, warnings []string, err error) {
+	s.reloads.mu.Lock()
+	defer s.reloads.mu.Unlock()
+	dir := "."
+	if s.reloads.file != nil {
+		dir = filepath.Dir(s.reloads.file.path)
+	}
+	if dir, err = filepath.Abs(dir); err != nil {
+		return s.change("patch", nil, nil, err)
+	}
+	next, warnings, err := s.current.Load().Patch(patch, dir)
+	return s.change("patch", next, warnings, err)
+}
+
+// change counts and logs an attempt, and puts its config in effect unless it has failed already or needs a restart.
+func (s *Server) change(source string, next *config.Config, warnings []string, err error) (bool, []string, error) {
+	old, changed := s.current.Load(), false
+	if err == nil {
+		var needRestart []string
+		if needRestart, changed = old.Changes(next); len(needRestart) > 0 {
+			err = fmt.Errorf("only a restart can change %s: undo that, or restart the gateway", strings.Join(needRestart, ", "))
+		} else if next.Generation = old.Generation + 1; changed {
+			err = s.apply(next)
+		}
+	}
+	switch {
+	case err != nil:
+		s.reloads.rejected.Add(1)
+		s.log.Error("the new config is refused, and the running one stays: "+err.Error(), "source", source)
+		return false, warnings, err
+	case changed:
+		s.reloads.applied.Add(1)
+		for _, warning := range warnings {
+			s.log.Warn(warning)
+		}
+		s.log.Info("a new config is in effect", "generation", next.Generation, "source", source)
+	default:
+		s.reloads.unchanged.Add(1)
+	}
+	return changed, warnings, nil
+}
+
+func (s *Server) apply(next *config.Config) error {
+	s.catalog.Preload(next)
+	if !s.roster.Reconfigure(next.Replicas, func() {
+		settings := next.RouterConfig()
+		s.dispatcher.Reconfigure(settings, next.Routing.Seed == 0)
+		s.current.Store(next)
+		s.catalog.Reconfigure(next)
+	}) {
+		return errors.New("the gateway has stopped")
+	}
+	return nil
+}
+
+// keepReloading acts on the file whenever its contents change. They are compared with what they were, not with the config
+// in effect, or a patch would be undone at once. Reading by name follows a ConfigMap's swap of its links.
+func (s *Server) keepReloading(ctx context.Context) {
+	interval, file := s.config.Server.ReloadInterval, s.reloads.file
+	if interval == 0 || file == nil {
+		return
+	}
+	var pending []byte // a change that has been seen once
+	failures := 0
+	for timer := time.NewTimer(interval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		}
+		pause := interval
+		text, err := config.Read(file.path)
+		s.reloads.mu.Lock()
+		switch {
+		case err != nil:
+			// A file that is being replaced may be missing for a moment.
+			if failures++; failures == 2 {
+				_, _, _ = s.change("file", nil, nil, err) // it has been logged
+			}
+		case bytes.Equal(text, file.seen):
+			pending, failures = nil, 0
+		case pending == nil || !bytes.Equal(text, pending):
+			pending, failures, pause = append([]byte{}, text...), 0, settleTime
+		default:
+			_, _, _ = s.load(text) // it has been logged
+			pending = nil
+		}
+		s.reloads.mu.Unlock()
+		timer.Reset(pause)
+	}
+}

@@ -1,0 +1,6 @@
+package server
+
+// telemetry lists the functions that each add observers to the gateway, routes to the admin port, and workers.
+func (s *Server) telemetry() []func() error {
+	return []func() error{}
+}
