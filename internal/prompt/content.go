@@ -128,7 +128,8 @@ func (k *Keys) outline(root kv.Hash, req *openai.Request) (opening uint64, allTe
 		if size == linked || len(o.Own) == maxLinks {
 			return
 		}
-		own, other := kv.Hash{Hi: h.Hi ^ 1, Lo: h.Lo}, kv.Hash{Hi: h.Hi ^ 2, Lo: h.Lo}
+		// The approximate index goes by Lo alone, so that is where the two kinds must differ.
+		own, other := kv.Hash{Hi: h.Hi, Lo: h.Lo ^ 1}, kv.Hash{Hi: h.Hi, Lo: h.Lo ^ 2}
 		if !k.Exact {
 			own, other = other, own
 		}
@@ -163,7 +164,7 @@ func (k *Keys) outline(root kv.Hash, req *openai.Request) (opening uint64, allTe
 		o.Ends[i] = int(int64(o.Ends[i]) * int64(k.Tokens) / int64(size))
 	}
 	if len(o.Own) > 0 {
-		opening = o.Own[0].Lo
+		opening = o.Own[0].Hi
 	}
 	return opening, allText
 }
