@@ -43,11 +43,13 @@ type translator struct {
 
 	out, later []kv.Event
 	digests    []kv.Hash
+	removed    []uint64
 }
 
 // translate returns events that last until the next call, and no longer than those given.
 func (t *translator) translate(events []kvevent.Event) ([]kv.Event, error) {
 	t.out, t.later, t.digests, t.pages.ids, t.skipped = t.out[:0], t.later[:0], t.digests[:0], t.pages.ids[:0], 0
+	t.removed = t.removed[:0]
 	for i := range events {
 		e := &events[i]
 		tier, known := tierOf(e.Medium)
@@ -70,7 +72,7 @@ func (t *translator) translate(events []kvevent.Event) ([]kv.Event, error) {
 		case role != primary:
 		case e.Type == kvevent.Removed:
 			event.IDs = t.pages.remove(e.Hashes)
-			t.emit(event)
+			t.emitRemoval(event)
 		default:
 			if err := t.store(event, e); err != nil {
 				return nil, err
@@ -159,6 +161,22 @@ func (t *translator) store(event kv.Event, e *kvevent.Event) error {
 	}
 	t.emit(event)
 	return nil
+}
+
+// emitRemoval joins a removal to the one before it, since vLLM sends one for each block.
+func (t *translator) emitRemoval(e kv.Event) {
+	if len(e.IDs) == 0 {
+		return
+	}
+	t.removed = append(t.removed, e.IDs...)
+	if n := len(t.out); n > 0 {
+		last := &t.out[n-1]
+		if size := len(last.IDs) + len(e.IDs); last.Kind == kv.Removed && last.Tier == e.Tier && last.StateGroups == 0 && size <= dispatch.BlocksPerTurn {
+			last.IDs = t.removed[len(t.removed)-size:]
+			return
+		}
+	}
+	t.emit(e)
 }
 
 // emit adds an event, in pieces that the router can take without keeping requests waiting.

@@ -4,7 +4,7 @@ import "github.com/inferrail/inferrail/internal/kv"
 
 // entry is what a mirror knows of one engine id. It is packed, because the table of these is most of the memory:
 //
-//	share number 22 | offset 12 | span 8 | state 4 | disk 3 | CPU 3 | GPU 12
+//	share number + 1, 22 | offset 12 | span 8 | state 4 | disk 3 | CPU 3 | GPU 12
 //
 // The last four count copies. An id stands for the span blocks that end at its place. A span of 0 marks an anchor: a
 // block that was stored before the mirror began, and vouches for all that is before it.
@@ -26,7 +26,7 @@ func copyField(l layer) (shift, most entry) {
 }
 
 func newEntry(sh *share, n, span int) entry {
-	return entry(sh.number)<<shareShift | entry(n-1)<<placeShift | entry(span)<<copyBits
+	return entry(sh.number+1)<<shareShift | entry(n-1)<<placeShift | entry(span)<<copyBits
 }
 
 func (e entry) span() int { return int(e >> copyBits & maxSpan) }
@@ -40,7 +40,7 @@ func (e entry) copies(l layer) int {
 }
 
 func (m *Mirror) placeOf(e entry) place {
-	m.latest = m.shares[e>>shareShift]
+	m.latest = m.shares[e>>shareShift-1]
 	return place{m.latest.segment, int(e>>placeShift&(maxSegmentBlocks-1)) + 1}
 }
 

@@ -22,7 +22,7 @@ type Mirror struct {
 	index *Index
 	slot  int32
 
-	ids          map[uint64]entry
+	ids          table
 	shares       []*share // by number
 	spareNumbers []uint32
 	latest       *share // the one last used
@@ -72,8 +72,8 @@ func (m *Mirror) BlockTokens() int { return m.blockTokens }
 
 // Bytes estimates the mirror's memory.
 func (m *Mirror) Bytes() int {
-	const perID, perShare = 34, 90
-	return len(m.ids)*perID + len(m.shares)*perShare + cap(m.departed)*8 + cap(m.expiring)*24
+	const perID, perShare = 6, 90
+	return m.ids.bytes() + m.ids.size*perID + len(m.shares)*perShare + cap(m.departed)*8 + cap(m.expiring)*24
 }
 
 // Result is what came of a store.
@@ -92,24 +92,22 @@ const (
 // next call, and how many blocks are before them.
 func (m *Mirror) Store(now time.Duration, e *kv.Event) (placed []kv.Hash, depth int, result Result) {
 	l := m.layerOf(e)
-	if len(e.Digests) == 0 || len(e.IDs) == 0 {
+	if m.ids.warm(e.IDs); len(e.Digests) == 0 || len(e.IDs) == 0 {
 		m.storeKnown(e, l)
 		return nil, 0, Placed
 	}
 	span := len(e.Digests) / len(e.IDs)
 	switch {
-	case span == 0 || span > maxSpan || len(m.ids) >= MaxIDs || m.blockTokens != 0 && e.BlockTokens != m.blockTokens:
+	case span == 0 || span > maxSpan || m.ids.size >= MaxIDs || m.blockTokens != 0 && e.BlockTokens != m.blockTokens:
 		return nil, 0, Overflow
-	case l != layer(kv.GPU) && len(m.ids) >= MaxIDs/2:
+	case l != layer(kv.GPU) && m.ids.size >= MaxIDs/2:
 		m.storeKnown(e, l)
 		return nil, 0, Placed
-	case m.ids == nil:
-		m.ids = map[uint64]entry{}
 	}
 	m.blockTokens = e.BlockTokens
 	w, hash := walker{index: m.index}, e.Root
 	if e.HasParent {
-		parent, known := m.ids[e.Parent]
+		parent, known := m.ids.get(e.Parent)
 		if !known {
 			if l != layer(kv.GPU) {
 				m.storeKnown(e, l)
@@ -121,7 +119,7 @@ func (m *Mirror) Store(now time.Duration, e *kv.Event) (placed []kv.Hash, depth 
 	}
 	depth, placed = w.blocks(), m.index.placed[:0]
 	for i, id := range e.IDs {
-		old, known := m.ids[id]
+		old, known := m.ids.get(id)
 		if known && l != layer(kv.GPU) { // what the GPU said of it is fuller: a connector leaves out the salt
 			w = walker{index: m.index, place: m.placeOf(old)}
 			hash = w.hash()
@@ -135,7 +133,7 @@ func (m *Mirror) Store(now time.Duration, e *kv.Event) (placed []kv.Hash, depth 
 			}
 		}
 		if known && m.placeOf(old) == w.place {
-			m.ids[id] = m.add(old, l)
+			m.ids.set(id, m.add(old, l))
 		} else {
 			if !m.name(id, w.place, span, l) {
 				return nil, 0, Overflow
@@ -159,7 +157,7 @@ func (m *Mirror) name(id uint64, p place, span int, l layer) bool {
 		return false
 	}
 	sh.marks[p.n-1][named]++
-	m.ids[id] = m.add(newEntry(sh, p.n, span), l)
+	m.ids.set(id, m.add(newEntry(sh, p.n, span), l))
 	return true
 }
 
@@ -176,11 +174,11 @@ func (m *Mirror) layerOf(e *kv.Event) layer {
 
 func (m *Mirror) storeKnown(e *kv.Event, l layer) {
 	for _, id := range e.IDs {
-		old, known := m.ids[id]
+		old, known := m.ids.get(id)
 		if !known {
 			continue
 		}
-		if m.ids[id] = m.add(old, l); l == layer(kv.CPU) || l == layer(kv.Disk) {
+		if m.ids.set(id, m.add(old, l)); l == layer(kv.CPU) || l == layer(kv.Disk) {
 			for n := m.placeOf(old).blocks() / max(old.span(), 1); n > 0; {
 				m.stride, n = n, m.stride%n
 			}
@@ -191,7 +189,7 @@ func (m *Mirror) storeKnown(e *kv.Event, l layer) {
 // Adopt enters a block that was stored before the mirror began, given the prompt up to its end. A store that has just
 // continued it shows that all of that prompt is on the GPU.
 func (m *Mirror) Adopt(id uint64, prefix []kv.Hash) {
-	if _, known := m.ids[id]; known || len(prefix) == 0 {
+	if _, known := m.ids.get(id); known || len(prefix) == 0 {
 		return
 	}
 	w := walker{index: m.index}
@@ -200,7 +198,8 @@ func (m *Mirror) Adopt(id uint64, prefix []kv.Hash) {
 	}
 	if m.name(id, w.place, 0, layer(kv.GPU)) {
 		for range m.stateGroups {
-			m.ids[id] = m.add(m.ids[id], state)
+			e, _ := m.ids.get(id)
+			m.ids.set(id, m.add(e, state))
 		}
 	}
 }
@@ -208,18 +207,20 @@ func (m *Mirror) Adopt(id uint64, prefix []kv.Hash) {
 // Remove applies a removal.
 func (m *Mirror) Remove(e *kv.Event) {
 	l := m.layerOf(e)
+	m.ids.warm(e.IDs)
+	m.ids.warm(m.departed[m.turn:min(m.turn+len(e.IDs), len(m.departed))])
 	for _, id := range e.IDs {
 		m.remove(id, l)
 	}
 }
 
 func (m *Mirror) remove(id uint64, l layer) {
-	e, known := m.ids[id]
+	e, known := m.ids.get(id)
 	if !known || e.copies(l) == 0 {
 		return
 	}
 	e = m.take(e, l)
-	if m.ids[id] = e; !e.gone() {
+	if m.ids.set(id, e); !e.gone() {
 		return
 	}
 	if len(m.departed) < rememberedIDs {
@@ -228,8 +229,8 @@ func (m *Mirror) remove(id uint64, l layer) {
 	}
 	id, m.departed[m.turn] = m.departed[m.turn], id
 	m.turn = (m.turn + 1) % rememberedIDs
-	if e, known = m.ids[id]; known && e.gone() {
-		delete(m.ids, id)
+	if e, known = m.ids.get(id); known && e.gone() {
+		m.ids.delete(id)
 		m.forget(e)
 	}
 }
@@ -248,14 +249,14 @@ func (m *Mirror) Clear() {
 		m.Reset(false)
 		return
 	}
-	for id, e := range m.ids {
+	for id, e := range m.ids.all() {
 		for _, l := range [...]layer{layer(kv.GPU), state} {
 			for e.copies(l) > 0 {
 				e = m.take(e, l)
 			}
 		}
-		if m.ids[id] = e; e.gone() {
-			delete(m.ids, id)
+		if m.ids.set(id, e); e.gone() {
+			m.ids.delete(id)
 			m.forget(e)
 		}
 	}
