@@ -37,7 +37,7 @@ func Parse(src []byte) (Value, error) {
 	if len(src) > math.MaxInt32 {
 		return Value{}, errors.New("it is larger than 2 GiB")
 	}
-	s := scanner{src: src, nodes: make([]node, 0, 32)}
+	s := scanner{src: src, nodes: make([]node, 0, min(32+len(src)/256, 4096))} // about what a conversation has
 	s.skip("\xef\xbb\xbf")
 	if err := s.value(0); err != nil {
 		return Value{}, err
