@@ -30,10 +30,11 @@ const (
 // mainFile is the file by which a snapshot is taken to hold a tokenizer.
 const mainFile = "tokenizer.json"
 
-// Whatever the hub says becomes part of a path only if it matches one of these.
+// Whatever the hub says becomes part of a path only if it matches one of these. Mistral's own tokenizer files are
+// wanted because their presence changes how vLLM renders a chat.
 var (
-	wantedFile = regexp.MustCompile(`^(?:(?:tokenizer|tokenizer_config|special_tokens_map|added_tokens|chat_template|config)` +
-		`\.json|(?:chat_template|additional_chat_templates/\w[\w.-]{0,100})\.jinja)$`)
+	wantedFile = regexp.MustCompile(`^(?:(?:tokenizer|tokenizer_config|special_tokens_map|added_tokens|chat_template|config|tekken)` +
+		`\.json|tokenizer\.model\.v\w{1,8}|(?:chat_template|additional_chat_templates/\w[\w.-]{0,100})\.jinja)$`)
 	commitID = regexp.MustCompile(`^[0-9a-f]{40}$`)
 	blobID   = regexp.MustCompile(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
 )

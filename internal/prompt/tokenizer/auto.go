@@ -39,6 +39,8 @@ func className(f files) string {
 		return backendClass
 	case modelType == "qwen2":
 		return qwen2Class
+	case slices.Contains([]string{"qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text", "qwen4_exp"}, modelType):
+		return qwen35Class
 	case named != "":
 		return strings.TrimSuffix(named, "Fast")
 	}
@@ -47,7 +49,7 @@ func className(f files) string {
 		return backendClass
 	case "qwen2_moe", "qwen2_vl", "qwen2_5_vl", "qwen3", "qwen3_moe", "qwen3_next", "qwen3_vl", "qwen3_vl_moe":
 		return qwen2Class
-	case "qwen3_5", "qwen3_5_moe", "qwen3_5_text":
+	case "qwen3_5_text":
 		return qwen35Class
 	case "gpt2", "gpt_neo", "gptj", "opt", "phi", "starcoder2":
 		return gpt2Class
