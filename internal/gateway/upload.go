@@ -43,7 +43,9 @@ func Bound(next http.Handler, limits config.Server) http.Handler {
 			_ = control.EnableFullDuplex()
 			_ = control.Flush()
 		}
-		if _, err := io.CopyN(io.Discard, r.Body, maxDiscardBytes); !errors.Is(err, io.EOF) && r.ProtoMajor == 1 {
+		// net/http closes a body that it has found finished, once an answer outgrows its buffer.
+		_, err := io.CopyN(io.Discard, r.Body, maxDiscardBytes)
+		if !errors.Is(err, io.EOF) && !errors.Is(err, http.ErrBodyReadAfterClose) && r.ProtoMajor == 1 {
 			panic(http.ErrAbortHandler) // what is left of the body must not be read as a request
 		}
 	})
