@@ -39,6 +39,7 @@ func (l Local) Run(ctx context.Context, log *slog.Logger, use func(gatewayURL st
 	defer engines.Wait()
 	defer stopEngines()
 	cfg := *l.Config
+	cfg.Server.MetricsListen = ""
 	cfg.Replicas, cfg.Server.DrainDelay, cfg.Server.ShutdownTimeout = nil, 0, 0
 	var urls []string
 	for i, settings := range l.Engines {

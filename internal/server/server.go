@@ -18,6 +18,7 @@ import (
 	"github.com/inferrail/inferrail/internal/dispatch"
 	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/gateway"
+	"github.com/inferrail/inferrail/internal/telemetry/metrics"
 )
 
 const (
@@ -41,6 +42,7 @@ type Server struct {
 	roster     *roster.Roster
 	gateway    *gateway.Gateway
 	admin      *admin.Admin
+	metrics    *metrics.Metrics
 	serving    chan struct{}
 
 	// workers run from before the first request until after the last has finished.
@@ -75,6 +77,13 @@ func (s *Server) Serving() <-chan struct{} { return s.serving }
 // Serve answers on both listeners until ctx is done, and for server.drain_delay more. It then lets running requests
 // finish for up to server.shutdown_timeout, and returns when everything it started has stopped.
 func (s *Server) Serve(ctx context.Context, clients, admins net.Listener) error {
+	closeMetricsPort, err := s.openMetricsPort()
+	if err != nil {
+		clients.Close()
+		admins.Close()
+		return err
+	}
+	defer closeMetricsPort()
 	// The feeds outlive ctx, because requests that are finishing may still wait in the queue or be retried.
 	feedsCtx, stopFeeds := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
@@ -90,7 +99,6 @@ func (s *Server) Serve(ctx context.Context, clients, admins net.Listener) error 
 	running.Go(func() { s.keepReloading(feedsCtx) })
 	close(s.serving)
 
-	var err error
 	select {
 	case <-ctx.Done():
 	case err = <-failed:

@@ -2,5 +2,8 @@ package server
 
 // telemetry lists the functions that each add observers to the gateway, routes to the admin port, and workers.
 func (s *Server) telemetry() []func() error {
-	return []func() error{}
+	return []func() error{
+		s.wireMetrics,
+		s.wireShadows,
+	}
 }
