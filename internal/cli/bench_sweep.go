@@ -21,6 +21,7 @@ import (
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/fleetsim"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/internal/wire/zmtp"
 )
 
 type sweepOptions struct {
@@ -160,6 +161,10 @@ func loopbackFleet(stderr io.Writer) sweep.Fleet {
 		for _, e := range engines {
 			sim := simserver.DefaultConfig()
 			sim.Engine, sim.PromptTokensDetails = e, true
+			if e.Events {
+				anyPort := zmtp.Endpoint{Network: "tcp", Host: "127.0.0.1"}
+				sim.KVEvents.Endpoint, sim.KVEvents.ReplayEndpoint = anyPort, anyPort
+			}
 			local.Engines = append(local.Engines, sim)
 		}
 		return local.Run(ctx, log, func(gatewayURL string, _ []string) error { return use(gatewayURL) })

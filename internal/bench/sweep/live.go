@@ -8,7 +8,8 @@ import (
 )
 
 // A Fleet starts cold engines and a gateway with the policy, calls use once they serve, and stops them when it returns.
-// The engines must report cached tokens in their usage, and tokenize as builtin:sim does.
+// The engines must report cached tokens in their usage, and tokenize as builtin:sim does. Those with Events must publish
+// them to the gateway.
 type Fleet func(ctx context.Context, policy string, seed uint64, engines []engine.Config, use func(gatewayURL string) error) error
 
 // Measure does a run at a fixed rate over sockets.

@@ -168,7 +168,6 @@ func (p *Point) checkLive(refuse func(key, format string, args ...any)) {
 		{"search", p.Search != NoSearch},
 		{"engine_curve", p.EngineCurve},
 		{"non_streamed", p.NonStreamed != 0},
-		{"index", p.Caches.Index == profile.Exact},
 	} {
 		if virtual.set {
 			refuse(virtual.key, "works only in virtual time: drop it, or --live")

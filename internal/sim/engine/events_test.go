@@ -99,7 +99,6 @@ func TestAMirrorBuiltFromEventsEqualsTheCache(t *testing.T) {
 		config.MaxNumBatchedTokens = config.MaxNumSeqs + rapid.IntRange(0, 30).Draw(t, "budget")
 		g, m := newRig(t, config), mirror{{}, {}, {}}
 		var all []*Request
-		reset := false // in the current step or since the last
 		advance := func(t *rapid.T) {
 			if !g.stepping {
 				end, _ := g.BeginStep(g.now)
@@ -117,10 +116,9 @@ func TestAMirrorBuiltFromEventsEqualsTheCache(t *testing.T) {
 					held[h]++
 				}
 				if !maps.Equal(held, m[tier]) {
-					t.Fatalf("tier %d holds %v, and its mirror %v (after a reset: %v)", tier, held, m[tier], reset)
+					t.Fatalf("tier %d holds %v, and its mirror %v", tier, held, m[tier])
 				}
 			}
-			reset = false
 		}
 		drain := func(t *rapid.T) {
 			for steps := 0; g.busy() || g.stepping; steps++ {
@@ -142,7 +140,7 @@ func TestAMirrorBuiltFromEventsEqualsTheCache(t *testing.T) {
 					g.Abort(all[len(all)-1-rapid.IntRange(0, len(all)-1).Draw(t, "request")])
 				}
 			},
-			"reset": func(*rapid.T) { reset = g.ResetPrefixCache() || reset },
+			"reset": func(*rapid.T) { g.ResetPrefixCache() },
 		})
 		drain(t)
 		stats := g.Stats()

@@ -195,10 +195,14 @@ func TestADryPoolPreemptsButFinishesEveryRequest(t *testing.T) {
 }
 
 func TestStepsAllocateNothing(t *testing.T) {
-	g := newRig(t, DefaultConfig())
-	for name := range 50 {
-		g.add(name, 10, 1000)
+	everything := DefaultConfig()
+	everything.Events, everything.Offload = true, Offload{CPUBlocks: 100, DiskBlocks: 200, Outputs: true}
+	for _, config := range []Config{DefaultConfig(), everything} {
+		g := newRig(t, config)
+		for name := range 50 {
+			g.add(name, 10, 1000)
+		}
+		g.step()
+		equal(t, "allocations a step", testing.AllocsPerRun(500, func() { g.step() }), 0)
 	}
-	g.step()
-	equal(t, "allocations a step", testing.AllocsPerRun(500, func() { g.step() }), 0)
 }
