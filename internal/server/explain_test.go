@@ -46,7 +46,7 @@ func TestExplainShowsItsReasonsAndSendsNothing(t *testing.T) {
 
 func TestTheAdminTokenGuardsEveryRoute(t *testing.T) {
 	g := start(t, func(c *config.Config) { c.Server.AdminToken = "sesame" }, newMock(t, echo).URL)
-	for _, path := range []string{"/", "/admin/explain" + chatPath} {
+	for _, path := range []string{"/admin/status", "/admin/explain" + chatPath} {
 		for _, wrong := range []string{"", "sesame", "Bearer ", "Bearer sesam", "Basic sesame"} {
 			refused(t, g.do(http.MethodPost, g.admin+path, hello, "Authorization", wrong), 401, "admin_token_file")
 		}

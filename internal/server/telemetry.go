@@ -4,6 +4,8 @@ package server
 func (s *Server) telemetry() []func() error {
 	return []func() error{
 		s.wireMetrics,
+		s.wireReuse,
 		s.wireShadows,
+		s.wireStatusPage,
 	}
 }

@@ -94,6 +94,7 @@ const (
 	ReuseNote
 	RecordingNote
 	RecentNote
+	PulseNote
 	notes
 )
 
