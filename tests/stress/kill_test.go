@@ -22,6 +22,7 @@ func BenchmarkKilledEngine(b *testing.B) {
 		answers[i] = c.send(b.Context(), g.url, chat{seed: i, promptTokens: 100, answerTokens: 4, stream: i%4 != 0}, nil)
 	})
 	time.Sleep(seconds * time.Second / 2)
+	queued := g.total().Waiting
 	// It stops making tokens a moment before, so that it is sure to die with requests that have not begun.
 	ask(b, http.MethodPut, victim.url+"/sim/faults/no-tokens", new(any))
 	time.Sleep(freeze)
@@ -60,4 +61,6 @@ func BenchmarkKilledEngine(b *testing.B) {
 	s.note("streams that had begun on the killed engine, and broke", float64(cut))
 	s.note("p99 ms to the first output, in the second around the kill", quantile(upset, 0.99))
 	s.note("baseline: the same before it", quantile(calm, 0.99))
+	s.note("requests waiting in the router just before the kill", float64(queued))
+	s.note("µs of the gateway's CPU for a request", float64(g.cpu().Microseconds())/float64(len(answers)))
 }
