@@ -42,7 +42,7 @@ func prepareAndRun(m *testing.M) error {
 		if err != nil {
 			return err
 		}
-		defer os.RemoveAll(dir)
+		defer func() { _ = os.RemoveAll(dir) }()
 		*binary = filepath.Join(dir, "inferrail")
 		build := exec.Command("go", "build", "-o", *binary, "../../cmd/inferrail")
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
