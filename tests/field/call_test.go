@@ -124,7 +124,7 @@ func prefillingUntil(g gate) habit {
 // generatingUntil keeps streams going until the gate opens, and answers the rest at once.
 func generatingUntil(g gate) habit {
 	return doing(func(c *call) {
-		for c.head(); c.stream && !closed(g.opened); c.work(50 * time.Millisecond) {
+		for c.head(); c.stream && !closed(g.opened); c.work(250 * time.Millisecond) {
 			c.token()
 		}
 		c.answer()

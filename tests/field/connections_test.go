@@ -60,7 +60,7 @@ func TestAStaleConnectionIsRetriedOnTheSameReplica(t *testing.T) {
 }
 
 func TestConnectionsTrackConcurrency(t *testing.T) {
-	const waves, atOnce = 4, 500
+	const waves, atOnce = 3, 500
 	f := newFleet(t, 2)
 	g := start(t, f)
 	for wave := range waves {

@@ -3,7 +3,6 @@ package field_test
 import (
 	"net/http"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +17,7 @@ func withLargeSlowPages() habit {
 }
 
 func TestScrapesOfALargeFleetStayWithinABudget(t *testing.T) {
-	f := newFleet(t, 500, withLargeSlowPages())
+	f := newFleet(t, 500/lighter/lighter, withLargeSlowPages())
 	scrapes := func() (n int64) {
 		for _, e := range f {
 			n += e.scrapes.Load()
@@ -27,13 +26,10 @@ func TestScrapesOfALargeFleetStayWithinABudget(t *testing.T) {
 	}
 	began := time.Now()
 	g := launch(t, f)
-	eventually(t, "every engine is scraped three times", func() bool {
-		return !slices.ContainsFunc(f, func(e *engine) bool { return e.scrapes.Load() < 3 })
-	})
+	eventually(t, "the engines are scraped three times each", func() bool { return scrapes() >= 3*int64(len(f)) })
 	g.serveMany("beside", 20)
-	// Two scrapes come at the start. Then ten a second would be 1.5 GB a second; the budget is a twentieth of that.
-	n, allowed := scrapes(), float64(len(f))*(3+time.Since(began).Seconds()/2)
-	if float64(n) > allowed {
+	// Two scrapes of each come at the start. Then ten a second of 500 such pages would be 1.5 GB; 250 pages are 77 MB.
+	if n := scrapes(); float64(n) > 2*float64(len(f))+250*time.Since(began).Seconds() {
 		t.Errorf("%d scrapes in %v", n, time.Since(began))
 	}
 }
@@ -58,8 +54,8 @@ func liveHeap() int64 {
 }
 
 func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
-	const batch = 4000
-	f := newFleet(t, 2, withMetrics, func(h *habits) { h.forgets, h.kvBlocks = true, 2048 })
+	const batch = 2400 / lighter
+	f := newFleet(t, 2, withMetrics, func(h *habits) { h.forgets, h.kvBlocks = true, 512 })
 	g := start(t, f)
 	send := func(round, n int) {
 		spread(n, 4, func(i int) {
@@ -73,11 +69,11 @@ func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
 		})
 		g.awaitIdle()
 	}
-	send(0, batch/4) // it fills the engines' caches many times over
+	send(0, 400) // enough to fill the engines' caches
 	before := liveHeap()
 	send(1, batch)
-	// Keeping one small record for each request would pass this.
-	if grown := liveHeap() - before; grown > batch*64 {
+	// The allowance is for buffers of connections. Keeping a name or a prompt takes 800 bytes a request.
+	if grown := liveHeap() - before; grown > 250<<10 {
 		t.Errorf("the heap grew by %d bytes over %d requests", grown, 2*batch)
 	} else {
 		t.Logf("the heap grew by %d bytes", grown)

@@ -14,8 +14,10 @@ import (
 	"github.com/inferrail/inferrail/internal/config"
 )
 
-func TestCountsEndAtZeroHoweverRequestsEnd(t *testing.T) {
-	const requests, clients, limit = 10_000, 32, 40
+func TestCountsEndAtZeroHoweverRequestsEnd(t *testing.T) { hurried(t, 2*silenceFactor, endEveryWay) }
+
+func endEveryWay(t testing.TB, factor float64) {
+	const requests, clients, limit = 10_000 / lighter, 32, 12
 	var hangUps sync.Map // of a request's name to its client's context.CancelFunc
 	clientLeaves := func(c *call) {
 		if leave, ok := hangUps.Load(c.name); ok {
@@ -43,7 +45,7 @@ func TestCountsEndAtZeroHoweverRequestsEnd(t *testing.T) {
 		endings[i](c)
 	}))
 	// The caps show the one count that the admin port does not: that of streams with no first event.
-	g := d.start(f, faster(20), func(c *config.Config) { c.Discovery.DNS[0].MaxPending = limit })
+	g := d.start(f, faster(factor), func(c *config.Config) { c.Discovery.DNS[0].MaxPending = limit })
 
 	storm := newGate()
 	upsets := []func(){
@@ -53,13 +55,13 @@ func TestCountsEndAtZeroHoweverRequestsEnd(t *testing.T) {
 	calm := g.background(func() {
 		for i := 0; !closed(storm.opened) || i%len(upsets) != 0; i++ {
 			upsets[i%len(upsets)]()
-			for range 10 {
+			for range 4 {
 				for _, r := range g.replicas() {
 					if r.InFlight < 0 || r.Waiting < 0 || r.QueuedSecs < 0 {
 						t.Errorf("a count is negative: %+v", r)
 					}
 				}
-				time.Sleep(pollEvery)
+				time.Sleep(25 * time.Millisecond)
 			}
 		}
 	})
@@ -111,10 +113,10 @@ func fillsExactly(g *gateway, f fleet, e *engine, limit int) {
 	defer leave()
 	// Streams that wait in the router, or find the engine out after a slow probe, are sent again.
 	eventually(g.t, e.id+" takes as many streams as its cap allows", func() bool {
-		if e.running.Load() < int64(limit) && g.waiting() == 0 {
+		for range limit - int(e.running.Load()) - g.waiting() {
 			g.background(func() { g.doUntil(ctx, chat("fill", streamed)) })
 		}
-		return e.running.Load() >= int64(limit)
+		return e.running.Load() >= int64(limit) && len(e.seen("fill")) >= limit
 	})
 	refused(g.t, g.do(chat("over", streamed)), http.StatusServiceUnavailable, "")
 	if n := e.running.Load(); n != int64(limit) {

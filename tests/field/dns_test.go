@@ -15,7 +15,7 @@ const groupHost = "engines.inferrail.test"
 
 // group is a name server for one host, and the maker of engines that share its port.
 type group struct {
-	t      *testing.T
+	t      testing.TB
 	socket net.PacketConn
 	port   string
 
@@ -24,7 +24,7 @@ type group struct {
 	broken bool
 }
 
-func newGroup(t *testing.T) *group {
+func newGroup(t testing.TB) *group {
 	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(err)
 	d := &group{t: t, socket: socket, port: "0"}

@@ -33,7 +33,7 @@ func faster(factor float64) option {
 	divide = func(v reflect.Value) {
 		switch {
 		case v.Type() == reflect.TypeFor[time.Duration]():
-			v.SetInt(int64(float64(v.Int()) / factor))
+			v.SetInt(int64(divided(time.Duration(v.Int()), factor)))
 		case v.Type() == reflect.TypeFor[config.CostModel]():
 			for _, secs := range v.Fields() {
 				secs.SetFloat(secs.Float() / factor)
@@ -54,7 +54,7 @@ func faster(factor float64) option {
 func tokenizer(spec string) option { return func(c *config.Config) { c.Tokenizer.Default = spec } }
 
 // fromFile replaces the config with one that is loaded from beside the given files.
-func fromFile(t *testing.T, yaml string, files map[string]string) option {
+func fromFile(t testing.TB, yaml string, files map[string]string) option {
 	dir := t.TempDir()
 	must(os.WriteFile(filepath.Join(dir, "inferrail.yaml"), []byte(yaml), 0o600))
 	for name, content := range files {
@@ -268,15 +268,16 @@ func (g *gateway) together(n int, nth func(i int) request) (wait func()) {
 	return g.background(func() { spread(n, n, func(i int) { g.serve(nth(i)) }) })
 }
 
-// steadily starts a request twenty times a second, whether or not the last has ended. stop waits for them all.
+// steadily starts a request ten times a second, with up to eight under way. stop waits for them all.
 func (g *gateway) steadily(do func(i int)) (stop func()) {
-	stopping := newGate()
+	stopping, slots := newGate(), make(chan struct{}, 8)
 	wait := g.background(func() {
 		var all sync.WaitGroup
 		defer all.Wait()
 		for i := 0; !closed(stopping.opened) && g.clients.Err() == nil; i++ {
-			all.Go(func() { do(i) })
-			time.Sleep(50 * time.Millisecond)
+			slots <- struct{}{}
+			all.Go(func() { do(i); <-slots })
+			time.Sleep(100 * time.Millisecond)
 		}
 	})
 	return func() {

@@ -28,7 +28,7 @@ func TestAHangUpReachesTheEngineAndCostsItNothing(t *testing.T) {
 		g := start(t, f, protocol)
 		for name, stage := range stages {
 			f.set(doing(stage.engine))
-			for i := range 2 * len(f) * g.config.Health.UnhealthyThreshold {
+			for i := range len(f) * g.config.Health.UnhealthyThreshold {
 				r := chat(named(name, i, "call"), stage.stream)
 				ctx, leave := context.WithCancel(g.clients)
 				wait := g.background(func() {

@@ -19,9 +19,10 @@ import (
 func TestNoPolicyRoutesToAnUnhealthyReplicaOrAnotherModel(t *testing.T) {
 	policies := []string{"fleet_cost", "cost_model", "kv_aware", "prefix_hash", "least_request", "p2c", "round_robin", "random"}
 	overBothProtocols(t, func(t *testing.T, protocol option) {
+		takeTurn(t)
 		f := newFleet(t, 3)
 		g := start(t, f, protocol, func(c *config.Config) {
-			c.Health.Interval = 25 * time.Millisecond
+			c.Health.Interval = 4 * time.Millisecond
 			for _, policy := range policies { // each has a model of its name
 				c.Models = append(c.Models, config.Model{Name: policy, Policy: policy})
 			}

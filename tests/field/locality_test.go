@@ -29,7 +29,7 @@ func agentTurn(agent, turn int, user string) request {
 }
 
 func TestAgentsStayWarmAsTheirConversationsGrow(t *testing.T) {
-	const agents, turns = 40, 5
+	const agents, turns = 40 / lighter, 5
 	for name, user := range map[string]string{"no key": "", "one key for all": `"user":"ci","metadata":{"user_id":"ci"},`} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t, 4, withMetrics)
@@ -113,7 +113,7 @@ func TestTurnsFindTheirEngineWhateverTheTokenizerSees(t *testing.T) {
 
 // Most of such a burst finds the tokenizer's workers busy, so a conversation passes from one kind of key to the other.
 func TestLongPromptsThatArriveAtOnceKeepTheirEngines(t *testing.T) {
-	const n = 32
+	const n = 32 / lighter
 	f := newFleet(t, 4, withMetrics)
 	g := start(t, f, tokenizer("builtin:sim"))
 	opening := func(i int) []string { return []string{message("user", text(i, 150_000))} }

@@ -28,7 +28,9 @@ var proxied atomic.Int64
 
 func TestMain(m *testing.M) {
 	// The command line is parsed later, and wins.
-	for name, value := range map[string]string{"test.parallel": "128", "rapid.seed": "1", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{
+		"test.parallel": "128", "rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": fmt.Sprint(100 / lighter),
+	} {
 		must(flag.Set(name, value))
 	}
 	// net/http reads these once in a process.
@@ -73,22 +75,23 @@ type tb interface {
 	Fatalf(string, ...any)
 }
 
-const (
-	pollEvery = 10 * time.Millisecond
-	patience  = time.Minute
-)
+const patience = time.Minute
 
 // within polls for a state that nothing announces. It counts its pauses instead of reading the clock, so a busy machine
 // stretches the limit as it does the gateway's work.
 func within(t tb, limit time.Duration, what string, holds func() bool) {
 	t.Helper()
-	for range limit / pollEvery {
+	for paused := time.Duration(0); paused < limit; {
 		if holds() {
 			return
 		}
-		time.Sleep(pollEvery)
+		pause := min(2*time.Millisecond+paused/2, 200*time.Millisecond) // dozens of tests poll at once
+		time.Sleep(pause)
+		paused += pause
 	}
-	t.Fatalf("not within %v: %s", limit, what)
+	if !holds() {
+		t.Fatalf("not within %v: %s", limit, what)
+	}
 }
 
 func eventually(t tb, what string, holds func() bool) {

@@ -10,75 +10,81 @@ import (
 
 func TestRollingEveryEngineLosesNoRequest(t *testing.T) {
 	t.Parallel()
-	d, finish := newGroup(t), newGate()
-	all := d.engines(6, generatingUntil(finish))
-	old, fresh := all[:3], all[3:]
-	g := d.start(old, faster(5))
-	waitForStreams := g.together(12, func(i int) request { return chat(named("long", i), streamed) })
-	if old.await("long", 12); slices.Contains(old.counts("long"), 0) {
-		t.Fatalf("the streams went to %v", old.counts("long"))
-	}
-	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
-	for i, e := range old {
-		d.list(all[i+1 : i+4]...)
-		eventually(t, "one leaves and one joins", func() bool { return g.replica(e).Leaving && g.replica(fresh[i]).Healthy })
-	}
-	if g.serveMany("rolled", 60); len(old.seen("rolled")) > 0 || slices.Contains(fresh.counts("rolled"), 0) {
-		t.Errorf("after the roll requests went to %v", all.counts("rolled"))
-	}
-	finish.open()
-	waitForStreams()
-	g.awaitMembers(fresh...)
-	stop()
-	all.ranNothingTwice()
+	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
+		d, finish := newGroup(t), newGate()
+		all := d.engines(6, generatingUntil(finish))
+		old, fresh := all[:3], all[3:]
+		g := d.start(old, faster(factor))
+		waitForStreams := g.together(12, func(i int) request { return chat(named("long", i), streamed) })
+		if old.await("long", 12); slices.Contains(old.counts("long"), 0) {
+			t.Fatalf("the streams went to %v", old.counts("long"))
+		}
+		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
+		for i, e := range old {
+			d.list(all[i+1 : i+4]...)
+			eventually(t, "one leaves and one joins", func() bool { return g.replica(e).Leaving && g.replica(fresh[i]).Healthy })
+		}
+		if g.serveMany("rolled", 60); len(old.seen("rolled")) > 0 || slices.Contains(fresh.counts("rolled"), 0) {
+			t.Errorf("after the roll requests went to %v", all.counts("rolled"))
+		}
+		finish.open()
+		waitForStreams()
+		g.awaitMembers(fresh...)
+		stop()
+		all.ranNothingTwice()
 
-	// An engine that has left is watched no longer. One probe may have been on its way.
-	probes := old[0].probes.Load()
-	if fresh.awaitProbes(4); old[0].probes.Load() > probes+1 {
-		t.Error("an engine that has left is still probed")
-	}
+		// An engine that has left is watched no longer. One probe may have been on its way.
+		probes := old[0].probes.Load()
+		if fresh.awaitProbes(4); old[0].probes.Load() > probes+1 {
+			t.Error("an engine that has left is still probed")
+		}
+	})
 }
 
 func TestMembershipConvergesAfterChangesThatWereNotHeard(t *testing.T) {
 	t.Parallel()
-	d := newGroup(t)
-	f := d.engines(4)
-	g := d.start(f[:3], faster(5))
-	d.fail(true)
-	eventually(t, "the failure is logged", func() bool { return g.logged("check the name server") > 0 })
-	f[0].kill()
-	d.list(f[2:]...)
-	if g.serveMany("unheard", 40); len(f[1].seen("unheard")) == 0 {
-		t.Errorf("a failed lookup lost a member: requests went to %v", f.counts("unheard"))
-	}
+	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
+		d := newGroup(t)
+		f := d.engines(4)
+		g := d.start(f[:3], faster(factor))
+		d.fail(true)
+		eventually(t, "the failure is logged", func() bool { return g.logged("check the name server") > 0 })
+		f[0].kill()
+		d.list(f[2:]...)
+		if g.serveMany("unheard", 40); len(f[1].seen("unheard")) == 0 {
+			t.Errorf("a failed lookup lost a member: requests went to %v", f.counts("unheard"))
+		}
 
-	d.fail(false)
-	g.awaitMembers(f[2:]...)
-	if g.serveMany("heard", 40); len(f[:2].seen("heard")) > 0 || len(f[3].seen("heard")) == 0 {
-		t.Errorf("requests went to %v", f.counts("heard"))
-	}
+		d.fail(false)
+		g.awaitMembers(f[2:]...)
+		if g.serveMany("heard", 40); len(f[:2].seen("heard")) > 0 || len(f[3].seen("heard")) == 0 {
+			t.Errorf("requests went to %v", f.counts("heard"))
+		}
+	})
 }
 
 func TestAPoolScaledToZeroIsA503UntilItGrows(t *testing.T) {
 	t.Parallel()
-	d := newGroup(t)
-	f := d.engines(3)
-	g := d.start(f[:2], faster(5))
-	g.serveMany("before", 5)
-	d.list()
-	f[0].kill()
-	f[1].kill()
-	refused(t, g.do(chat("dying", whole)), http.StatusServiceUnavailable, "`m`")
-	g.awaitMembers()
-	got := g.do(chat("empty", whole))
-	if refused(t, got, http.StatusServiceUnavailable, "`m`"); got.header.Get("Retry-After") == "" {
-		t.Error("the 503 has no Retry-After")
-	}
-	refused(t, g.get("/ready"), http.StatusServiceUnavailable, "")
+	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
+		d := newGroup(t)
+		f := d.engines(3)
+		g := d.start(f[:2], faster(factor))
+		g.serveMany("before", 5)
+		d.list()
+		f[0].kill()
+		f[1].kill()
+		refused(t, g.do(chat("dying", whole)), http.StatusServiceUnavailable, "`m`")
+		g.awaitMembers()
+		got := g.do(chat("empty", whole))
+		if refused(t, got, http.StatusServiceUnavailable, "`m`"); got.header.Get("Retry-After") == "" {
+			t.Error("the 503 has no Retry-After")
+		}
+		refused(t, g.get("/ready"), http.StatusServiceUnavailable, "")
 
-	d.list(f[2])
-	g.awaitMembers(f[2])
-	g.serveMany("after", 5)
+		d.list(f[2])
+		g.awaitMembers(f[2])
+		g.serveMany("after", 5)
+	})
 }
 
 func TestAnAddressReusedForAnotherModelGetsOnlyThatModel(t *testing.T) {
@@ -113,17 +119,18 @@ func TestAnAddressReusedUnnoticedCostsNoRequest(t *testing.T) {
 
 func TestAnEngineThatListsNoModelAtFirstGetsTrafficLater(t *testing.T) {
 	t.Parallel()
-	const factor = 5
-	f := newFleet(t, 2)
-	f[1].set(serving())
-	g := launch(t, f, faster(factor))
-	g.awaitHealthy(1)
-	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
-	f[1:].awaitProbes(int64(30 * time.Second / factor / g.config.Health.Interval))
-	f[1].set(serving("m"))
-	f[1:].await("steady", 5)
-	stop()
-	f.gotNoOtherModel()
+	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
+		f := newFleet(t, 2)
+		f[1].set(serving())
+		g := launch(t, f, faster(factor))
+		g.awaitHealthy(1)
+		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
+		f[1:].awaitProbes(int64(divided(30*time.Second, factor) / g.config.Health.Interval))
+		f[1].set(serving("m"))
+		f[1:].await("steady", 5)
+		stop()
+		f.gotNoOtherModel()
+	})
 }
 
 func TestAdaptersAreFollowedLiveAndSentOnlyToTheirHolders(t *testing.T) {

@@ -38,9 +38,9 @@ func TestARolloutBehindASlowBalancerFailsNothing(t *testing.T) {
 			if got := g.do(chat(named("unaware", i), whole)); !got.served() && time.Since(began) < g.config.Server.DrainDelay {
 				t.Errorf("during the drain delay: got %v", got)
 			}
-			time.Sleep(50 * time.Millisecond)
+			time.Sleep(200 * time.Millisecond)
 		}
-		eventually(t, "the port closes", func() bool { time.Sleep(100 * time.Millisecond); return !g.listens() })
+		eventually(t, "the port closes", func() bool { return !g.listens() })
 		if open := time.Since(began); open < g.config.Server.DrainDelay || closed(g.stopped) {
 			t.Errorf("the port closed after %v; the gateway has stopped: %t", open, closed(g.stopped))
 		}

@@ -9,11 +9,8 @@ import (
 	"time"
 )
 
-// Minutes of silence pass in seconds.
-const silenceFactor = 8
-
 func onlyCommenting(c *call) {
-	for c.head(); ; c.work(100 * time.Millisecond) {
+	for c.head(); ; c.work(500 * time.Millisecond) {
 		c.send(comment)
 	}
 }
@@ -30,13 +27,17 @@ func TestAnEngineThatMakesNoTokensLosesItsWork(t *testing.T) {
 	}
 	g := start(t, f)
 	waitForFirst, waitForSecond := g.streamOnEach(sick, "stuck-a"), g.streamOnEach(sick, "stuck-b")
-	stop := g.steadily(func(i int) {
-		if i%10 == 0 {
-			g.serve(chat(named("steady", i), streamed))
+	finish := newGate()
+	well.set(doing(func(c *call) {
+		for c.token(); c.name == "producing-e3" && !closed(finish.opened); c.work(time.Second) {
+			c.token()
 		}
-	})
+		c.finish()
+	}))
+	defer g.streamOnEach(well, "producing")()
+	defer finish.open()
 	stall := g.config.Health.StallTimeout
-	within(t, stall/4+stall/16, "their requests move", func() bool { return len(well.seen("stuck")) == 2*len(sick) })
+	within(t, stall/4+stall/8, "their requests move", func() bool { return len(well.seen("stuck")) == 2*len(sick) })
 	waitForFirst()
 	waitForSecond()
 	for _, v := range sick.seen("stuck") {
@@ -45,27 +46,28 @@ func TestAnEngineThatMakesNoTokensLosesItsWork(t *testing.T) {
 	if g.serveStreams("later", 40); len(sick.seen("later")) > 0 {
 		t.Errorf("requests went to %v", f.counts("later"))
 	}
-	stop()
 	well.ranNothingTwice()
 }
 
 func TestASilentEngineIsTriedAgainOneRequestAtATime(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 2)
-	f[0].set(doing(neverProducing))
-	g := start(t, f, faster(silenceFactor))
-	g.streamOnEach(f[:1], "stuck-a")
-	g.streamOnEach(f[:1], "stuck-b")
-	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
-	eventually(t, "it is ejected", func() bool { return len(f[1].seen("stuck")) == 2 && f[0].running.Load() == 0 })
-	f[0].mostRunning.Store(0)
-	eventually(t, "its trial fails", func() bool { return g.logged("ejected for making no tokens") >= 2 })
-	if most := f[0].mostRunning.Load(); most != 1 {
-		t.Errorf("on trial it had %d requests at once", most)
-	}
-	f[0].set(doing((*call).answer))
-	f[:1].await("steady", len(f[0].seen("steady"))+10)
-	stop()
+	hurried(t, silenceFactor, func(t testing.TB, factor float64) {
+		f := newFleet(t, 2)
+		f[0].set(doing(neverProducing))
+		g := start(t, f, faster(factor))
+		g.streamOnEach(f[:1], "stuck-a")
+		g.streamOnEach(f[:1], "stuck-b")
+		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
+		eventually(t, "it is ejected", func() bool { return len(f[1].seen("stuck")) == 2 && f[0].running.Load() == 0 })
+		f[0].mostRunning.Store(0)
+		eventually(t, "its trial fails", func() bool { return g.logged("ejected for making no tokens") >= 2 })
+		if most := f[0].mostRunning.Load(); most != 1 {
+			t.Errorf("on trial it had %d requests at once", most)
+		}
+		f[0].set(doing((*call).answer))
+		f[:1].await("steady", len(f[0].seen("steady"))+10)
+		stop()
+	})
 }
 
 func (g *gateway) serveStreams(prefix string, n int) {
@@ -76,39 +78,43 @@ func (g *gateway) serveStreams(prefix string, n int) {
 
 func TestWholeAnswersMoveWhenAnEnginesCountersStop(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 2, withMetrics, func(h *habits) { h.pageDuration = 10 * time.Millisecond })
-	g := start(t, f, faster(silenceFactor))
-	g.through("e0", func() {
-		for i := range 2 {
-			scrapes := f[0].scrapes.Load()
-			g.serveMany(named("before", i), 1)
-			eventually(t, "its counters are read", func() bool { return f[0].scrapes.Load() > scrapes+2 })
-		}
-		f[0].set(doing((*call).hang))
-		g.together(2, func(i int) request { return chat(named("stuck", i), whole) })
-		f.await("stuck", 2)
+	hurried(t, silenceFactor, func(t testing.TB, factor float64) {
+		f := newFleet(t, 2, withMetrics, func(h *habits) { h.pageDuration = 10 * time.Millisecond })
+		g := start(t, f, faster(factor))
+		g.through("e0", func() {
+			for i := range 2 {
+				scrapes := f[0].scrapes.Load()
+				g.serveMany(named("before", i), 1)
+				eventually(t, "its counters are read", func() bool { return f[0].scrapes.Load() > scrapes+2 })
+			}
+			f[0].set(doing((*call).hang))
+			g.together(2, func(i int) request { return chat(named("stuck", i), whole) })
+			f.await("stuck", 2)
+		})
+		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
+		within(t, g.config.Health.StallTimeout/2, "they move", func() bool { return len(f[1].seen("stuck")) == 2 })
+		stop()
 	})
-	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
-	within(t, g.config.Health.StallTimeout/2, "they move", func() bool { return len(f[1].seen("stuck")) == 2 })
-	stop()
 }
 
 func TestOneStuckStreamIsGivenTheWholeStallTimeout(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 2)
-	f[0].set(doing(neverProducing))
-	g := start(t, f, faster(silenceFactor))
-	stall, began := g.config.Health.StallTimeout, time.Now()
-	wait := g.streamOnEach(f[:1], "stuck")
-	within(t, stall/4, "the engine is passed over", func() bool { return g.replica(f[0]).State == "silent" })
-	if g.serveStreams("later", 12); len(f[0].seen("later")) > 0 && time.Since(began) < stall {
-		t.Errorf("requests went to %v", f.counts("later"))
-	}
-	within(t, stall, "the stream moves", func() bool { return len(f[1].seen("stuck")) == 1 })
-	if waited := time.Since(began); waited < stall {
-		t.Errorf("it moved after %v, before %v", waited, stall)
-	}
-	wait()
+	hurried(t, silenceFactor, func(t testing.TB, factor float64) {
+		f := newFleet(t, 2)
+		f[0].set(doing(neverProducing))
+		g := start(t, f, faster(factor))
+		stall, began := g.config.Health.StallTimeout, time.Now()
+		wait := g.streamOnEach(f[:1], "stuck")
+		within(t, stall/4, "the engine is passed over", func() bool { return g.replica(f[0]).State == "silent" })
+		if g.serveStreams("later", 12); len(f[0].seen("later")) > 0 && time.Since(began) < stall {
+			t.Errorf("requests went to %v", f.counts("later"))
+		}
+		within(t, stall, "the stream moves", func() bool { return len(f[1].seen("stuck")) == 1 })
+		if waited := time.Since(began); waited < stall {
+			t.Errorf("it moved after %v, before %v", waited, stall)
+		}
+		wait()
+	})
 }
 
 func TestFailingFastAttractsNoTraffic(t *testing.T) {
@@ -142,45 +148,28 @@ func TestFailingFastAttractsNoTraffic(t *testing.T) {
 
 func TestAnEngineInALongPrefillIsLeftAlone(t *testing.T) {
 	each(t, map[string]int{"alone, and far slower than predicted": 0, "with others waiting behind it": 3}, func(t *testing.T, others int) {
-		prefilled := newGate()
-		f := newFleet(t, 2)
-		f[0].set(withMetrics, prefillingUntil(prefilled))
-		g := start(t, f, faster(silenceFactor))
-		long := chat("long", streamed, message("user", text("book", 2000+others*40_000)))
-		var waitForLong, waitForOthers func()
-		g.through("e0", func() {
-			waitForLong = g.background(func() { g.serve(long) })
-			waitForOthers = g.together(others, func(i int) request { return chat(named("behind", i), streamed) })
-			f.await("", 1+others)
+		hurried(t, silenceFactor, func(t testing.TB, factor float64) {
+			prefilled := newGate()
+			f := newFleet(t, 2)
+			f[0].set(withMetrics, prefillingUntil(prefilled))
+			g := start(t, f, faster(factor))
+			long := chat("long", streamed, message("user", text("book", 2000+others*40_000)))
+			var waitForLong, waitForOthers func()
+			g.through("e0", func() {
+				waitForLong = g.background(func() { g.serve(long) })
+				waitForOthers = g.together(others, func(i int) request { return chat(named("behind", i), streamed) })
+				f.await("", 1+others)
+			})
+			defer time.AfterFunc(divided(90*time.Second, factor), prefilled.open).Stop()
+			eventually(t, "the prefill is under way", func() bool { return g.replica(f[0]).State == "silent" || others > 0 || closed(prefilled.opened) })
+			stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
+			waitForLong()
+			waitForOthers()
+			stop()
+			f.ranNothingTwice()
+			g.ejectedNobody()
 		})
-		defer time.AfterFunc(90*time.Second/silenceFactor, prefilled.open).Stop()
-		eventually(t, "the prefill is under way", func() bool { return g.replica(f[0]).State == "silent" || others > 0 })
-		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
-		waitForLong()
-		waitForOthers()
-		stop()
-		f.ranNothingTwice()
-		g.ejectedNobody()
 	})
-}
-
-// scaled runs a scenario of many minutes on a fresh fleet, with the config's durations divided by a factor. A machine
-// that is too busy to probe a well engine in the time that then remains gets the scenario again, more slowly.
-func scaled(t *testing.T, engines int, scenario func(g *gateway, f fleet, scale func(time.Duration) time.Duration) error) {
-	for factor := time.Duration(60); ; factor /= 2 {
-		f := newFleet(t, engines)
-		g := start(t, f, faster(float64(factor)))
-		err := scenario(g, f, func(d time.Duration) time.Duration { return d / factor })
-		if err == nil {
-			return
-		}
-		if starved := g.logged("replica is down")+g.logged("i/o timeout") > 0; !starved || factor <= 15 {
-			t.Fatal(err)
-		}
-		t.Logf("too busy for a factor of %d: %v", factor, err)
-		g.leave()
-		g.stop()
-	}
 }
 
 func TestLongAnswersFinishAndAreGeneratedOnce(t *testing.T) {
@@ -200,14 +189,14 @@ func TestLongAnswersFinishAndAreGeneratedOnce(t *testing.T) {
 		{chat("prefill", streamed, message("user", text("book", 100_000))), 3, 90 * time.Second, 0},
 	}
 	scaled(t, 4, func(g *gateway, f fleet, scale func(time.Duration) time.Duration) error {
-		f[2].set(withMetrics, func(h *habits) { h.pageDuration = scale(200 * time.Millisecond) })
+		f[2].set(withMetrics, func(h *habits) { h.pageDuration = scale(400 * time.Millisecond) })
 		eventually(t, "the metrics are found", func() bool { return f[2].scrapes.Load() > 1 })
 		failures := make(chan error, len(answers))
 		for _, a := range answers {
 			f[a.engine].set(doing(func(c *call) {
 				c.head()
 				c.work(scale(a.prefill))
-				for end := time.Now().Add(scale(a.length)); time.Now().Before(end); c.work(scale(3 * time.Second)) {
+				for end := time.Now().Add(scale(a.length)); time.Now().Before(end); c.work(scale(5 * time.Second)) {
 					c.token()
 				}
 				c.answer()

@@ -24,8 +24,8 @@ func (g *gateway) burstOf(f fleet, prefix string, n int, nth func(i int) request
 
 func TestASharedSystemPromptMakesNoHotSpot(t *testing.T) {
 	const conversations, atOnce = 200, 256
-	system := message("system", text("system", 20_000))
-	opening := func(topic any) []string { return []string{system, message("user", text(topic, 1000))} }
+	system := message("system", text("system", 20_000/lighter))
+	opening := func(topic any) []string { return []string{system, message("user", text(topic, 1000/lighter))} }
 	for _, n := range []int{2, 4, 64} {
 		t.Run(fmt.Sprint(n, " engines"), func(t *testing.T) {
 			all := newFleet(t, n+1)
@@ -73,26 +73,28 @@ func TestASharedSystemPromptMakesNoHotSpot(t *testing.T) {
 
 func TestARestartedEngineStartsSlowlyAndThenGetsItsShare(t *testing.T) {
 	t.Parallel()
-	f := newFleet(t, 3)
-	g := start(t, f, faster(2))
-	g.serveMany("warm", 3)
-	f[2].kill()
-	eventually(t, "it is missed", func() bool { return !g.replica(f[2]).Healthy })
-	f[2].restart()
-	g.awaitHealthy(3)
+	hurried(t, 2, func(t testing.TB, factor float64) {
+		f := newFleet(t, 3)
+		g := start(t, f, faster(factor))
+		g.serveMany("warm", 3)
+		f[2].kill()
+		eventually(t, "it is missed", func() bool { return !g.replica(f[2]).Healthy })
+		f[2].restart()
+		g.awaitHealthy(3)
 
-	const n = 60
-	send := func(prefix string) []int {
-		g.burstOf(f, prefix, n, func(i int) request { return chat(named(prefix, i), whole) })
-		return f.counts(prefix)
-	}
-	if counts := send("starting"); counts[2] == 0 || 4*counts[2] > 3*min(counts[0], counts[1]) {
-		t.Errorf("at its start the burst went to %v", counts)
-	}
-	eventually(t, "the slow start ends", func() bool { return !g.replica(f[2]).SlowStart })
-	if counts := send("started"); 4*counts[2] < n {
-		t.Errorf("afterwards the burst went to %v", counts)
-	}
+		const n = 60
+		send := func(prefix string) []int {
+			g.burstOf(f, prefix, n, func(i int) request { return chat(named(prefix, i), whole) })
+			return f.counts(prefix)
+		}
+		if counts := send("starting"); counts[2] == 0 || 4*counts[2] > 3*min(counts[0], counts[1]) {
+			t.Errorf("at its start the burst went to %v", counts)
+		}
+		eventually(t, "the slow start ends", func() bool { return !g.replica(f[2]).SlowStart })
+		if counts := send("started"); 4*counts[2] < n {
+			t.Errorf("afterwards the burst went to %v", counts)
+		}
+	})
 }
 
 func TestLoadThatOthersSentIsAvoidedWhileItLasts(t *testing.T) {

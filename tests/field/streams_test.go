@@ -121,34 +121,36 @@ func TestAnUnframedStreamThatEndsWithinAnEventLooksBroken(t *testing.T) {
 
 func TestAClientThatStopsReadingHoldsBackItsEngineAndIsDropped(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, protocol option) {
-		// The kernel's buffers on the two connections take some MiB whatever the gateway does.
-		const bound = 48 << 20
-		var sent atomic.Int64
-		events := strings.Repeat(tokenEvent, 1000)
-		f := newFleet(t, 1, doing(func(c *call) {
-			for c.stream && sent.Add(int64(len(events))) < bound {
-				c.send(events)
+		hurried(t, dnsFactor, func(t testing.TB, factor float64) {
+			// The kernel's buffers on the two connections take some MiB whatever the gateway does.
+			const bound = 48 << 20
+			var sent atomic.Int64
+			events := strings.Repeat(tokenEvent, 1000)
+			f := newFleet(t, 1, doing(func(c *call) {
+				for c.stream && sent.Add(int64(len(events))) < bound {
+					c.send(events)
+				}
+				c.answer()
+			}))
+			g := start(t, f, protocol, faster(factor))
+			began := time.Now()
+			resp, err := g.open(g.clients, chat("stalled", streamed))
+			if err != nil {
+				t.Fatal(err)
 			}
-			c.answer()
-		}))
-		g := start(t, f, protocol, faster(5))
-		began := time.Now()
-		resp, err := g.open(g.clients, chat("stalled", streamed))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer resp.Body.Close()
-		g.serveMany("beside", 5)
-		v := f.only("stalled")
-		eventually(t, "the stream ends", func() bool { return closed(v.ended) })
-		if waited := time.Since(began); !v.hungUp.Load() || waited < g.config.Server.ClientWriteTimeout/2 {
-			t.Errorf("it ended after %v and %d bytes", waited, sent.Load())
-		}
-		if _, err := io.Copy(io.Discard, resp.Body); err == nil {
-			t.Error("the stream ended cleanly")
-		}
-		g.awaitIdle()
-		g.ejectedNobody()
+			defer resp.Body.Close()
+			g.serveMany("beside", 5)
+			v := f.only("stalled")
+			eventually(t, "the stream ends", func() bool { return closed(v.ended) })
+			if waited := time.Since(began); !v.hungUp.Load() || waited < g.config.Server.ClientWriteTimeout/2 {
+				t.Errorf("it ended after %v and %d bytes", waited, sent.Load())
+			}
+			if _, err := io.Copy(io.Discard, resp.Body); err == nil {
+				t.Error("the stream ended cleanly")
+			}
+			g.awaitIdle()
+			g.ejectedNobody()
+		})
 	})
 }
 
