@@ -7,9 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"net/url"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,13 +17,13 @@ import (
 	"github.com/inferrail/inferrail/internal/feed/monitor"
 	"github.com/inferrail/inferrail/internal/feed/probe"
 	"github.com/inferrail/inferrail/internal/router/fleet"
-	"github.com/inferrail/inferrail/internal/wire/zmtp"
 )
 
 const (
 	// reviewEvery is how often the followers are matched with what is known of the engine.
 	reviewEvery = 250 * time.Millisecond
-	// An engine is asked for its sockets when it joins, and again this often while one of them cannot be reached.
+	// An engine is asked for its sockets when it joins, and again while one of them cannot be reached, at pauses that
+	// double up to this.
 	askAgainAfter = 10 * time.Second
 	askTimeout    = 5 * time.Second
 	// firstContactWait is how long the gateway's start waits for a stream to be taken up.
@@ -34,14 +31,9 @@ const (
 )
 
 var (
-	errOff      = errors.New("the engine publishes no KV events: start it with --kv-events-config")
-	errUnknown  = errors.New("the engine is not known to be vLLM or SGLang: set kv_events for the replica")
 	errNoModel  = errors.New("the engine has listed no model yet")
 	errDisabled = errors.New("index.kv_events is off")
 )
-
-// source is where one rank's events come from. Either live is dialled, or the engine connects to listen.
-type source struct{ live, listen, replay zmtp.Endpoint }
 
 // Counters are one rank's, since the replica joined.
 type Counters struct {
@@ -58,10 +50,11 @@ type Feed struct {
 	listeners *Listeners
 
 	// Owned by Run.
-	told    []probe.Publisher
-	toldErr error
-	askedAt time.Time
-	askedOf uint64 // the engine's count of joins then
+	told     []probe.Publisher
+	toldErr  error
+	askedAt  time.Time
+	askPause time.Duration
+	askedOf  uint64 // the engine's count of joins then
 
 	mu        sync.Mutex // guards the fields below
 	followers []*follower
@@ -163,44 +156,24 @@ func (f *Feed) replace(ctx context.Context, sources []source, keying catalog.Key
 	}
 }
 
-// host is where the engine runs.
-func (f *Feed) host() string {
-	if host, _, err := net.SplitHostPort(f.config.Address); err == nil {
-		return host
-	}
-	base, _ := url.Parse(f.config.URL) // the config has validated it
-	return base.Hostname()
-}
-
 // sources returns one for each rank.
 func (f *Feed) sources(ctx context.Context) ([]source, error) {
-	ranks := f.engine.Ranks()
-	sources := make([]source, ranks)
-	if set := f.config.KVEvents; set != (config.KVEvents{}) {
-		for rank := range sources {
-			sources[rank] = source{f.locate(set.Endpoint, rank, false), offset(set.Listen, rank), f.locate(set.ReplayEndpoint, rank, false)}
-		}
-		return sources, nil
+	if f.config.KVEvents != (config.KVEvents{}) {
+		return configured(f.config, f.engine.Ranks()), nil
 	}
 	if f.ask(ctx); f.toldErr != nil {
 		return nil, f.toldErr
-	} else if len(f.told) != ranks {
-		return nil, fmt.Errorf("the engine has %d publishers, but is routed to as %d ranks: set data_parallel_size for the replica", len(f.told), ranks)
 	}
-	for rank, p := range f.told {
-		sources[rank] = source{live: f.locate(p.Endpoint, p.PortOffset, true), replay: f.locate(p.ReplayEndpoint, p.PortOffset, true)}
-		if sources[rank].live == (zmtp.Endpoint{}) {
-			return nil, fmt.Errorf("the engine publishes on %.80q, which is not a TCP port: set kv_events for the replica", p.Endpoint)
-		}
-	}
-	return sources, nil
+	return announced(f.config, f.engine.Ranks(), f.told)
 }
 
 func (f *Feed) ask(ctx context.Context) {
 	joins := f.engine.Joins()
-	failed := f.toldErr != nil && !errors.Is(f.toldErr, errOff) && !errors.Is(f.toldErr, probe.ErrUntold)
-	doubtful := failed || slices.ContainsFunc(f.followers, func(w *follower) bool { return !w.connected.Load() })
-	if !f.askedAt.IsZero() && (!f.engine.Up() || joins == f.askedOf && (!doubtful || time.Since(f.askedAt) < askAgainAfter)) {
+	doubtful := f.toldErr != nil && !isAnswer(f.toldErr) || slices.ContainsFunc(f.followers, func(w *follower) bool { return !w.connected.Load() })
+	if !doubtful {
+		f.askPause = 0
+	}
+	if !f.askedAt.IsZero() && (!f.engine.Up() || joins == f.askedOf && (!doubtful || time.Since(f.askedAt) < f.askPause)) {
 		return
 	}
 	kind := f.engine.Kind()
@@ -210,38 +183,9 @@ func (f *Feed) ask(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	f.askedAt, f.askedOf = time.Now(), joins
-	switch told, err := f.engine.Probe.Publishers(ctx, kind); {
-	case errors.Is(err, probe.ErrUntold):
-		f.told, f.toldErr = nil, fmt.Errorf("%w: if it publishes any, set kv_events for the replica", err)
-	case err == nil && len(told) == 0:
-		f.told, f.toldErr = nil, errOff
-	case err == nil || f.told == nil: // a failed question leaves the last answer standing
+	f.askedAt, f.askedOf, f.askPause = time.Now(), joins, min(max(2*f.askPause, reviewEvery), askAgainAfter)
+	// A failed question leaves the last answer standing.
+	if told, err := publishers(ctx, f.engine.Probe, kind); err == nil || isAnswer(err) || f.told == nil {
 		f.told, f.toldErr = told, err
 	}
-}
-
-// locate returns the endpoint to dial, or the zero value. A wildcard stands for the engine's host. So does any host that
-// the engine itself has named: it has no say in where else we connect.
-func (f *Feed) locate(endpoint string, portOffset int, told bool) zmtp.Endpoint {
-	e := offset(endpoint, portOffset)
-	if told && e.Network != "tcp" {
-		return zmtp.Endpoint{}
-	} else if told || e.Wildcard() {
-		e.Host = f.host()
-	}
-	return e
-}
-
-// offset returns a rank's endpoint, given that of rank 0, or the zero value if there is none.
-func offset(endpoint string, rank int) zmtp.Endpoint {
-	e, err := zmtp.ParseEndpoint(endpoint)
-	if err != nil {
-		return zmtp.Endpoint{}
-	} else if e.Network == "tcp" {
-		e.Port += rank
-	} else if rank > 0 {
-		e.Host += fmt.Sprint("_dp", rank)
-	}
-	return e
 }

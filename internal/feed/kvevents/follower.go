@@ -83,7 +83,7 @@ func (w *follower) run(ctx context.Context) {
 	defer contacted()
 	connect := w.dial
 	if w.listen != (zmtp.Endpoint{}) {
-		door := w.feed.listeners.register(w.listen, w.feed.host(), w.feed.config.Address == "")
+		door := w.feed.listeners.register(w.listen, hostOf(w.feed.config), w.feed.config.Address == "")
 		defer door.close()
 		connect = door.await
 		contacted() // the engine comes when it will

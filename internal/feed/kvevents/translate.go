@@ -54,7 +54,8 @@ func (t *translator) translate(events []kvevent.Event) ([]kv.Event, error) {
 		e := &events[i]
 		tier, known := tierOf(e.Medium)
 		if e.Type == kvevent.Cleared {
-			t.out, t.later, t.pages.table = append(append(t.out, t.later...), kv.Event{Kind: kv.Cleared}), t.later[:0], nil
+			t.emitLater()
+			t.out, t.pages.table = append(t.out, kv.Event{Kind: kv.Cleared}), nil
 			continue
 		} else if e.Type == kvevent.Unknown || !known || e.Remote || e.Group >= maxGroups || e.Owner != "" && tier != kv.Disk {
 			t.skipped++
@@ -79,8 +80,15 @@ func (t *translator) translate(events []kvevent.Event) ([]kv.Event, error) {
 			}
 		}
 	}
-	t.out = append(t.out, t.later...)
+	t.emitLater()
 	return t.out, nil
+}
+
+func (t *translator) emitLater() {
+	for _, e := range t.later {
+		t.emit(e)
+	}
+	t.later = t.later[:0]
 }
 
 func tierOf(medium string) (tier kv.Tier, known bool) {
