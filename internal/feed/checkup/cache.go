@@ -15,7 +15,7 @@ const capacityTolerance = 0.1
 
 func (e *exam) checkMetrics(ctx context.Context) {
 	limits := e.config.Load
-	load, took, err := timed(ctx, limits.ScrapeTimeout, e.engine.Load)
+	report, took, err := timed(ctx, limits.ScrapeTimeout, e.engine.Report)
 	if err != nil {
 		e.warnf("its load, block size and KV capacity are unknown: %s", e.explainMetrics(err))
 		return
@@ -25,7 +25,8 @@ func (e *exam) checkMetrics(ctx context.Context) {
 			took = min(took, again)
 		}
 	}
-	e.load, e.kind = load, load.Engine
+	load := report.Load
+	e.load, e.kind, e.choosableRanks = load, load.Engine, len(report.ByRank)
 	e.noteTime("/metrics", took)
 	e.facts[rowProbeTime] += " (" + kilobytes(load.PageBytes) + ")"
 	e.notef(rowMetrics, "%s, %s, %d running, %d waiting, %.0f%% of KV in use",
@@ -83,11 +84,7 @@ func (e *exam) judgeCache() {
 			e.config.Index.DefaultCapacityBlocks)
 	}
 
-	if load.Ranks > 1 {
-		fix := e.pick("without --data-parallel-size, or for a mixture of experts with --data-parallel-external-lb", "with --dp-size 1")
-		e.warnf("it spreads requests over %d data-parallel ranks regardless of their caches: run each rank as a server of "+
-			"its own, %s", load.Ranks, fix)
-	}
+	e.judgeRanks()
 }
 
 func (e *exam) prefixCachingOff() bool {

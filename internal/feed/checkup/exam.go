@@ -25,8 +25,10 @@ type exam struct {
 	served  []probe.Card
 	subject probe.Card
 	// load is zero if the metrics could not be read.
-	load  probe.Load
-	about about
+	load probe.Load
+	// choosableRanks is 0 unless there are several that a request can name.
+	choosableRanks int
+	about          about
 	// sampleTokens is the engine's rendering of the sample conversation, if it gave one.
 	sampleTokens []uint32
 
@@ -76,6 +78,7 @@ func (e *exam) run(ctx context.Context, trialTimeout time.Duration) {
 	}
 	e.checkAuth(ctx)
 	e.judgeCache()
+	e.checkEvents(ctx)
 	tried := e.try(ctx, trialTimeout)
 	e.judgePrefixCaching(tried)
 	e.judgeUsage(tried)

@@ -48,7 +48,7 @@ func TestAnEngineIsDescribedAndEachWeaknessGetsItsOwnFix(t *testing.T) {
 		"SGLang": {pages: sglang(), want: []string{"SGLang 1.0.1", `weights         "/weights/m"`, "not published", "!warning"}},
 		"older SGLang": {
 			pages: sglang().with("/server_info", 404, "/get_server_info", `{"version":"0.4.9","kv_events_config":"{}"}`),
-			want:  []string{"SGLang 0.4.9", "KV events       published", "!warning"},
+			want:  []string{"SGLang 0.4.9", "does not say", "!warning"},
 		},
 		"older vLLM": {pages: vllm().with("/kv_event_sources", 404, "/version", "[]"), want: []string{"version unknown", "does not say", "!warning"}},
 		"another engine": {
@@ -56,11 +56,6 @@ func TestAnEngineIsDescribedAndEachWeaknessGetsItsOwnFix(t *testing.T) {
 			want:  []string{"neither vLLM nor SGLang", "--enable-metrics", "--enable-prompt-tokens-details (vLLM) or --enable-cache-report (SGLang)"},
 		},
 		"adapters": {pages: vllm().edit("/v1/models", "}]", `},{"id":"sql","parent":"m"}]`), want: []string{"models          \"m\"\n  adapters        \"sql\"\n"}},
-		"vLLM's events": {
-			pages: vllm().with("/kv_event_sources", `{"0":{"enable_kv_cache_events":true,"publisher":"zmq"}}`),
-			want:  []string{"KV events       published", "!warning"},
-		},
-		"SGLang's events": {pages: sglang().edit("/server_info", `"kv_events":null`, `"kv_events":{}`), want: []string{"KV events       published"}},
 
 		"vLLM without a cache": {
 			pages: vllm().edit("/metrics", "True", "False"),
@@ -73,10 +68,12 @@ func TestAnEngineIsDescribedAndEachWeaknessGetsItsOwnFix(t *testing.T) {
 		"a cache that never hits": {pages: vllm().edit(chatPath, "64", "0"), want: []string{"did not hit its cache", "load balancer"}},
 		"a miss that ranks explain": {
 			pages: twoRanks(vllm(), "engine").edit(chatPath, "64", "0"),
-			want:  []string{"2 ranks", "--data-parallel-external-lb", "!did not hit"},
+			want:  []string{"2 ranks", "!warning"},
 		},
 		"a miss that large blocks explain": {pages: vllm().edit(chatPath, "64", "0").edit("/metrics", "16", "64"), want: []string{"!warning"}},
-		"SGLang's ranks":                   {pages: twoRanks(sglang(), "dp_rank"), want: []string{"2 ranks", "--dp-size 1"}},
+		"SGLang's ranks":                   {pages: twoRanks(sglang(), "dp_rank"), want: []string{"2 ranks", "!warning"}},
+		"ranks that the config hides":      {pages: twoRanks(vllm(), "engine"), replica: "data_parallel_size: 1", want: []string{"2 data-parallel ranks, and the config says 1"}},
+		"a part of the ranks":              {pages: twoRanks(vllm(), "engine").edit("/metrics", `engine="0"`, `engine="2"`), want: []string{"not numbered from 0"}},
 		"vLLM without details":             {pages: vllm().edit(chatPath, noDetails...), want: []string{"not reported", "--enable-prompt-tokens-details", "!cache-report"}},
 		"SGLang without details": {
 			pages: sglang().edit(chatPath, noDetails...).edit("/server_info", `report":true`, `report":false`),

@@ -1,7 +1,6 @@
 package checkup
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"regexp"
@@ -85,33 +84,10 @@ func (e *exam) noteVersion(name string, version any) {
 	}
 }
 
-func (e *exam) noteEvents(published setting) {
-	switch published {
-	case on:
-		e.notef(rowEvents, "published; this release does not read them")
-	case off:
-		e.notef(rowEvents, "not published (no --kv-events-config); this release does not need them")
-	case untold:
-		e.notef(rowEvents, "the engine does not say; this release does not need them")
-	}
-}
-
 func (e *exam) identifyVLLM(ctx context.Context) {
 	e.about.weights = weightsAt(e.subject.Root)
 	version, _ := e.object(ctx, "/version") // Without an answer, the version is unknown.
 	e.noteVersion("vLLM", version["version"])
-
-	ranks, err := e.object(ctx, "/kv_event_sources")
-	published := untold
-	if err == nil {
-		published = off
-	}
-	for _, rank := range ranks {
-		if publisher, _ := rank.(map[string]any); publisher["enable_kv_cache_events"] == true && publisher["publisher"] != "null" {
-			published = on
-		}
-	}
-	e.noteEvents(published)
 }
 
 // identifySGLang reads the engine's command line, which in some releases includes its key. Only named fields leave here.
@@ -131,13 +107,4 @@ func (e *exam) identifySGLang(ctx context.Context) {
 		e.warnf("it is the %s half of a disaggregated pair, which this release cannot drive: start it without "+
 			"--disaggregation-mode", role)
 	}
-
-	told := func(key string) setting {
-		value, present := info[key]
-		if !present {
-			return untold
-		}
-		return settingOf(value != nil, true)
-	}
-	e.noteEvents(cmp.Or(told("kv_events"), told("kv_events_config")))
 }
