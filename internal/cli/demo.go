@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"os"
+
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/demo"
@@ -11,11 +14,13 @@ import (
 func newDemoCommand() *cobra.Command {
 	// A config needs a replica to be valid. The demo's own engines replace this one, which is never contacted.
 	flags := config.Overrides{URLs: []string{"127.0.0.1:1"}}
+	var noBrowser bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch the gateway beside round robin, on simulated engines",
 		Long: "Demo runs simulated engines, the gateway and sample traffic in one process, and prints the cache hit rate\n" +
-			"and the time to first token beside round robin's on the same traffic. It needs no GPU and no files.",
+			"and the time to first token beside round robin's on the same traffic. It needs no GPU and no files.\n" +
+			"Run from a terminal, it also opens the status page in your browser.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, _, err := loadConfig("", flags)
@@ -27,9 +32,15 @@ func newDemoCommand() *cobra.Command {
 				return err
 			}
 			cfg.Logging.Level = "error"
-			return demo.Run(cmd.Context(), cfg, clients, admins, cmd.OutOrStdout(), newLogger(cmd.ErrOrStderr(), cfg.Logging))
+			ready := func(url string) {
+				if out, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(out.Fd())) && !noBrowser {
+					demo.OpenBrowser(url)
+				}
+			}
+			return demo.Run(cmd.Context(), cfg, clients, admins, cmd.OutOrStdout(), newLogger(cmd.ErrOrStderr(), cfg.Logging), ready)
 		},
 	}
 	addListenFlags(cmd, &flags)
+	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "do not open the status page in a browser")
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/admin/page"
 	"github.com/inferrail/inferrail/internal/bench/loadgen"
 	"github.com/inferrail/inferrail/internal/bench/workload"
 	"github.com/inferrail/inferrail/internal/config"
@@ -18,6 +19,7 @@ import (
 	"github.com/inferrail/inferrail/internal/router/policy"
 	"github.com/inferrail/inferrail/internal/server"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/internal/wire/zmtp"
 )
 
 const (
@@ -30,23 +32,32 @@ const (
 	reportEvery = 3 * time.Second
 )
 
-// Run serves on the two listeners, and prints figures to out, until ctx is done.
-func Run(ctx context.Context, cfg *config.Config, clients, admins net.Listener, out io.Writer, log *slog.Logger) error {
+// Run serves on the two listeners, and prints figures to out, until ctx is done. It calls ready with the status page's
+// URL once that answers.
+func Run(ctx context.Context, cfg *config.Config, clients, admins net.Listener, out io.Writer, log *slog.Logger, ready func(url string)) error {
 	source, err := workload.Load(workload.Spec{Workload: "w1"})
+	if err != nil {
+		return err
+	}
+	sample, err := page.Sample()
 	if err != nil {
 		return err
 	}
 	ours, baseline := fleet(*cfg, policy.FleetCost), fleet(*cfg, policy.RoundRobin)
 	ours.Clients, ours.Admins = clients, admins
+	ours.Config.Routing.Shadow = []string{policy.CostModel, policy.LeastRequest}
 	return ours.Run(ctx, log, func(oursURL string, _ []string) error {
 		return baseline.Run(ctx, log, func(baselineURL string, _ []string) error {
 			fmt.Fprintf(out, welcome, engines, oursURL, server.URL(admins), rate)
-			return compare(ctx, source.Generate(rate, lap, 1), [2]string{oursURL, baselineURL}, out)
+			ready(server.URL(admins) + "/")
+			return compare(ctx, source.Generate(rate, lap, 1), sample, [2]string{oursURL, baselineURL}, out)
 		})
 	})
 }
 
-const welcome = `Inferrail is routing to %[1]d simulated engines, which answer in made-up words. Ctrl-C stops it.
+const welcome = `Status page: %[3]s/
+
+Inferrail is routing to %[1]d simulated engines, which answer in made-up words. Ctrl-C stops it.
 
 OpenAI base URL: %[2]s/v1    model: sim
 
@@ -66,6 +77,8 @@ behind round robin. Both start cold. The figures are simulated, and cover the la
 func fleet(cfg config.Config, policyName string) server.Local {
 	engine := simserver.DefaultConfig()
 	engine.PromptTokensDetails = true
+	anyPort := zmtp.Endpoint{Network: "tcp", Host: "127.0.0.1"}
+	engine.KVEvents.Endpoint, engine.KVEvents.ReplayEndpoint = anyPort, anyPort
 	cfg.Routing.DefaultPolicy = policyName
 	cfg.Models = []config.Model{{Name: engine.Model, Aliases: []string{"sim"}, Tokenizer: prompt.Sim}}
 	local := server.Local{Config: &cfg}
@@ -76,13 +89,14 @@ func fleet(cfg config.Config, policyName string) server.Local {
 }
 
 // compare sends the requests to both gateways, and prints a line of figures every few seconds.
-func compare(ctx context.Context, requests []workload.Request, urls [2]string, out io.Writer) error {
+func compare(ctx context.Context, requests []workload.Request, sample []byte, urls [2]string, out io.Writer) error {
 	var senders sync.WaitGroup
 	defer senders.Wait()
 	sending, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	var recent [2]window
 	for i, url := range urls {
+		senders.Go(func() { keepSampleCached(sending, url, sample) })
 		senders.Go(func() {
 			for sending.Err() == nil {
 				if _, err := loadgen.Run(sending, requests, loadgen.Options{BaseURL: url, Model: "sim", OnSample: recent[i].add}); err != nil {

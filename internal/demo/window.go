@@ -30,7 +30,7 @@ func (w *window) String() string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.samples) < minSamples {
-		return fmt.Sprintf("%-31s", fmt.Sprintf("warming up, %d answers", len(w.samples)))
+		return fmt.Sprintf("%-31s", fmt.Sprintf("warming up, %d of %d answers", len(w.samples), minSamples))
 	}
 	s := measure.Summarize(w.samples, measure.SLO{})
 	line := fmt.Sprintf("hit rate %3.0f%%, mean TTFT %4.0f ms", 100*s.HitRate, 1000*s.TTFT.MeanSecs)
