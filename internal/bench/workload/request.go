@@ -21,6 +21,9 @@ type Request struct {
 	At     time.Duration // when it is due, from the start of the run
 	Prompt []Segment     // shared with other requests; never changed
 	Output Segment       // what it generates, which a conversation's next prompt may repeat
+	// Sequel, if set, is a later prompt that starts with this one and its output, cut into other segments. In virtual
+	// time it stands for both.
+	Sequel []Segment
 
 	// Session numbers the conversation from 1, and is 0 for a request that stands alone. A client that waits for each
 	// answer sends a later turn Think after the one before it ended, in place of At.
@@ -42,12 +45,16 @@ func (r *Request) PromptTokens() int {
 func (r *Request) AppendBlocks(dst []kv.Hash, blockSize int) []kv.Hash {
 	var chain kv.Hash
 	start, blockEnd := 0, blockSize
-	for i := 0; i <= len(r.Prompt); i++ {
+	segments, tokens := r.Prompt, r.PromptTokens()+r.Output.Tokens
+	if r.Sequel != nil {
+		segments = r.Sequel
+	}
+	for i := 0; i <= len(segments) && start < tokens; i++ {
 		s := r.Output
-		if i < len(r.Prompt) {
-			s = r.Prompt[i]
+		if i < len(segments) {
+			s = segments[i]
 		}
-		if s.Tokens == 0 {
+		if s.Tokens = min(s.Tokens, tokens-start); s.Tokens == 0 {
 			continue
 		}
 		chain = kv.Hash{Hi: kv.Mix(chain.Hi ^ s.ID), Lo: kv.Mix(chain.Lo + kv.Mix(s.ID) + uint64(start))}

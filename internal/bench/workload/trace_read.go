@@ -30,6 +30,8 @@ type traceLine struct {
 	HashIDs      jsontext.Value `json:"hash_ids"`
 	SessionID    jsontext.Value `json:"session_id"`
 	BlockSize    jsontext.Value `json:"block_size"`
+	AnswerID     jsontext.Value `json:"answer_id"`
+	Continues    jsontext.Value `json:"continues"`
 }
 
 // traceEntry is a request as it was read, before the trace is put in order.
@@ -38,6 +40,8 @@ type traceEntry struct {
 	input, output int
 	listed        []Segment // the blocks that have an id, which may leave out a last, partial one
 	session       uint64    // a hash of its name, or 0
+	// Hashes of the name of its answer and of the one that its prompt repeats, or 0.
+	answer, continues uint64
 }
 
 type traceReader struct {
@@ -77,7 +81,13 @@ func (r *traceReader) add(record jsontext.Value) error {
 	if e.output, err = wholeNumber("output_length", line.OutputLength, 0, maxTokens); err != nil {
 		return err
 	}
-	if e.session, err = readSession(line.SessionID); err != nil {
+	if e.session, err = readName("session_id", line.SessionID); err != nil {
+		return err
+	}
+	if e.answer, err = readName("answer_id", line.AnswerID); err != nil {
+		return err
+	}
+	if e.continues, err = readName("continues", line.Continues); err != nil {
 		return err
 	}
 	if err = r.readBlockSize(line.BlockSize); err != nil {
@@ -93,13 +103,13 @@ func (r *traceReader) add(record jsontext.Value) error {
 	return nil
 }
 
-func readSession(v jsontext.Value) (uint64, error) {
+func readName(field string, v jsontext.Value) (uint64, error) {
 	if isAbsent(v) || string(v) == `""` {
 		return 0, nil
 	}
 	key, ok := labelKey(v)
 	if !ok {
-		return 0, fmt.Errorf(`"session_id" must be a string or a number, not %s`, excerpt(v))
+		return 0, fmt.Errorf(`%q must be a string or a number, not %s`, field, excerpt(v))
 	}
 	return key | 1, nil
 }
@@ -192,7 +202,8 @@ func (r *traceReader) finish() (*trace, error) {
 		return nil, errors.New("the trace has no requests")
 	}
 	slices.SortFunc(entries, func(a, b traceEntry) int {
-		if c := cmp.Or(cmp.Compare(a.millis, b.millis), a.input-b.input, a.output-b.output, cmp.Compare(a.session, b.session)); c != 0 {
+		if c := cmp.Or(cmp.Compare(a.millis, b.millis), a.input-b.input, a.output-b.output, cmp.Compare(a.session, b.session),
+			cmp.Compare(a.answer, b.answer), cmp.Compare(a.continues, b.continues)); c != 0 {
 			return c
 		}
 		return slices.CompareFunc(a.listed, b.listed, func(a, b Segment) int { return cmp.Compare(a.ID, b.ID) })
@@ -224,5 +235,20 @@ func (r *traceReader) finish() (*trace, error) {
 			Session: numbers[e.session],
 		}
 	}
+	linkSequels(entries, t.requests)
 	return t, nil
+}
+
+// linkSequels gives each request the first later prompt that says it repeats its answer, and is long enough to.
+func linkSequels(entries []traceEntry, requests []Request) {
+	answered := map[uint64]int{}
+	for i, e := range entries {
+		if j, ok := answered[e.continues]; ok && e.input >= entries[j].input+requests[j].Output.Tokens {
+			requests[j].Sequel = requests[i].Prompt
+			delete(answered, e.continues)
+		}
+		if e.answer != 0 {
+			answered[e.answer] = i
+		}
+	}
 }
