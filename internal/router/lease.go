@@ -43,6 +43,11 @@ const (
 	Unreachable
 )
 
+// String returns the outcome's public name.
+func (o Outcome) String() string {
+	return [...]string{Succeeded: "succeeded", Cancelled: "cancelled", Refused: "refused", Busy: "busy", Failed: "failed", Unreachable: "unreachable"}[o]
+}
+
 func (r *Router) book(now time.Duration, d decision, waited time.Duration) *Lease {
 	req, t, prompt, pool := d.req, d.target, d.req.Prompt, d.req.Pool
 	if req.Offer != nil {

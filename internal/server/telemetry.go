@@ -6,6 +6,7 @@ func (s *Server) telemetry() []func() error {
 		s.wireMetrics,
 		s.wireReuse,
 		s.wireShadows,
+		s.wireJournals,
 		s.wireStatusPage,
 	}
 }

@@ -35,6 +35,11 @@ const (
 	Cancelled
 )
 
+// String returns the ending's public name.
+func (e Ending) String() string {
+	return [...]string{Answered: "answered", Aborted: "aborted", Cancelled: "cancelled"}[e]
+}
+
 // Reason says why the gateway answered a request with an error of its own.
 type Reason string
 
@@ -111,6 +116,9 @@ type Attempt struct {
 	Status  int   // the engine's, or that of the error which its stream opened with, or 0
 	Err     error // it holds no text of the request or of the answer
 }
+
+// Deciding is the time that it took to choose and take the lease, apart from the wait in the router's queue.
+func (a *Attempt) Deciding() time.Duration { return max(a.Leased.Sub(a.Asked)-a.Waited, 0) }
 
 // Decision is the router's choice for an attempt, which is the last of its request's.
 type Decision struct {
