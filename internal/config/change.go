@@ -39,6 +39,10 @@ func (c *Config) Changes(next *Config) (needRestart []string, changed bool) {
 			}
 		}
 	}
+	if slices.EqualFunc(c.Discovery.DNS, next.Discovery.DNS, func(a, b DNSGroup) bool { return a.APIKeyFile == b.APIKeyFile }) &&
+		!slices.EqualFunc(c.Discovery.DNS, next.Discovery.DNS, func(a, b DNSGroup) bool { return a.APIKey == b.APIKey }) {
+		needRestart, changed = append(needRestart, "the key in an api_key_file of discovery.dns"), true
+	}
 	sameKey := func(a, b Replica) bool { return a.APIKey == b.APIKey }
 	return needRestart, changed || c.Server.AdminToken != next.Server.AdminToken || !slices.EqualFunc(c.Replicas, next.Replicas, sameKey)
 }

@@ -88,6 +88,8 @@ type Model struct {
 	BlockSize int `yaml:"block_size" max:"1048576"`
 	// CostModel is nil for Routing.CostModel. Otherwise it is complete: Load fills in the keys that it omits.
 	CostModel *CostModel `yaml:"cost_model"`
+	// CostKeys are those that the entry sets itself.
+	CostKeys []string `yaml:"-"`
 
 	Split  []Arm    `yaml:"split"`
 	Shadow []string `yaml:"shadow"`

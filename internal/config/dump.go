@@ -2,14 +2,25 @@ package config
 
 import (
 	"bytes"
+	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
+	"unicode/utf8"
 )
 
 // AppendJSON appends the config as JSON that Load would read back the same. Secrets stay in their files.
 func (c *Config) AppendJSON(dst []byte) []byte {
-	return c.appendValue(dst, reflect.ValueOf(c).Elem())
+	for _, char := range string(c.appendValue(nil, reflect.ValueOf(c).Elem())) {
+		// JSON lets these stand in a string. YAML refuses them there, or takes them for the end of a line.
+		if char >= 0x7f && char <= 0x9f || char == 0x2028 || char == 0x2029 || char == 0xfeff || char == 0xfffe || char == 0xffff {
+			dst = fmt.Appendf(dst, `\u%04x`, char)
+		} else {
+			dst = utf8.AppendRune(dst, char)
+		}
+	}
+	return dst
 }
 
 func (c *Config) appendValue(dst []byte, v reflect.Value) []byte {
@@ -29,6 +40,8 @@ func (c *Config) appendValue(dst []byte, v reflect.Value) []byte {
 	case []byte:
 		if value == nil {
 			return append(dst, "{}"...)
+		} else if string(value) == "{}" {
+			return append(dst, `"{}"`...) // Without quotes it would count as left out.
 		}
 		return append(dst, value...)
 	case []Arm:
@@ -37,15 +50,9 @@ func (c *Config) appendValue(dst []byte, v reflect.Value) []byte {
 			dst = append(strconv.AppendInt(append(appendString(dst, arm.Policy), ':'), int64(arm.Percent), 10), ',')
 		}
 		return closeWith(dst, '}')
-	case *CostModel:
-		if value == nil {
-			return append(dst, "{}"...)
-		}
-		// What a model inherits is left out, so that it goes on following routing.cost_model.
-		return c.appendSection(dst, v.Elem(), reflect.ValueOf(c.Routing.CostModel))
 	}
 	if v.Kind() == reflect.Struct {
-		return c.appendSection(dst, v, reflect.Value{})
+		return c.appendSection(dst, v)
 	}
 	dst = append(dst, '[')
 	for i := range v.Len() {
@@ -54,12 +61,28 @@ func (c *Config) appendValue(dst []byte, v reflect.Value) []byte {
 	return closeWith(dst, ']')
 }
 
-// appendSection leaves out the keys that have the same value in inherited, if that is valid.
-func (c *Config) appendSection(dst []byte, section, inherited reflect.Value) []byte {
+func (c *Config) appendSection(dst []byte, section reflect.Value) []byte {
 	dst = append(dst, '{')
 	for _, f := range fieldsOf(section.Type()) {
-		if v := section.FieldByIndex(f.Index); !inherited.IsValid() || !v.Equal(inherited.FieldByIndex(f.Index)) {
-			dst = append(c.appendValue(append(appendString(dst, f.key), ':'), v), ',')
+		dst = append(appendString(dst, f.key), ':')
+		if f.Type == reflect.TypeFor[*CostModel]() {
+			dst = c.appendOwnCosts(dst, section.Interface().(Model))
+		} else {
+			dst = c.appendValue(dst, section.FieldByIndex(f.Index))
+		}
+		dst = append(dst, ',')
+	}
+	return closeWith(dst, '}')
+}
+
+// appendOwnCosts leaves out what a model inherits, so that it goes on following routing.cost_model.
+func (c *Config) appendOwnCosts(dst []byte, m Model) []byte {
+	if dst = append(dst, '{'); m.CostModel != nil {
+		own, inherited := reflect.ValueOf(*m.CostModel), reflect.ValueOf(c.Routing.CostModel)
+		for _, f := range fieldsOf(own.Type()) {
+			if v := own.FieldByIndex(f.Index); slices.Contains(m.CostKeys, f.key) || !v.Equal(inherited.FieldByIndex(f.Index)) {
+				dst = append(c.appendValue(append(appendString(dst, f.key), ':'), v), ',')
+			}
 		}
 	}
 	return closeWith(dst, '}')

@@ -16,7 +16,7 @@ func decodeJSON(r *report, n *yaml.Node, path string) []byte {
 		return appendJSON(r, nil, n, path)
 	}
 	object := jsontext.Value(n.Value)
-	if !object.IsValid() || object.Kind() != '{' || object.Compact() != nil {
+	if !object.IsValid() || object.Kind() != '{' || object.Format() != nil {
 		r.failf(path, "needs keys and values, or a JSON object in quotes: write {enable_thinking: false}")
 		return nil
 	}

@@ -101,7 +101,7 @@ func validateModels(r *report, c *Config) map[string]string {
 			r.warnf(path+".policy", "has no effect beside the model's split")
 		}
 		if m.CostModel != nil {
-			inherit(r, path+".cost_model", m.CostModel, c.Routing.CostModel)
+			m.CostKeys = inherit(r, path+".cost_model", m.CostModel, c.Routing.CostModel)
 		}
 	}
 	for i, m := range c.Models {
@@ -114,9 +114,12 @@ func validateModels(r *report, c *Config) map[string]string {
 	return aliases
 }
 
-func inherit(r *report, path string, own *CostModel, base CostModel) {
+// inherit fills in what own leaves out, and returns the other keys.
+func inherit(r *report, path string, own *CostModel, base CostModel) (set []string) {
 	fill := func(key string, value *float64, inherited float64) {
-		if !r.isSet(child(path, key)) {
+		if r.isSet(child(path, key)) {
+			set = append(set, key)
+		} else {
 			*value = inherited
 		}
 	}
@@ -126,6 +129,7 @@ func inherit(r *report, path string, own *CostModel, base CostModel) {
 	fill("decode_interference_secs", &own.DecodeInterferenceSecs, base.DecodeInterferenceSecs)
 	fill("cpu_load_token_secs", &own.CPULoadTokenSecs, base.CPULoadTokenSecs)
 	fill("disk_load_token_secs", &own.DiskLoadTokenSecs, base.DiskLoadTokenSecs)
+	return set
 }
 
 func validateReplicas(r *report, replicas []Replica, aliases map[string]string) {
