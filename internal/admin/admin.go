@@ -122,7 +122,7 @@ func (a *Admin) noRoute(w http.ResponseWriter, r *http.Request) {
 
 // WriteJSON answers with a value, laid out for a person.
 func WriteJSON(w http.ResponseWriter, value any) {
-	body, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	body, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true), json.Deterministic(true))
 	if err != nil {
 		gateway.Refuse(w, openai.Errorf(http.StatusInternalServerError, "The answer could not be written: %v.", err))
 		return

@@ -3,6 +3,7 @@ package admin
 import (
 	"io"
 	"net/http"
+	"net/url"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -20,7 +21,11 @@ type configStatus struct {
 }
 
 func (a *Admin) configStatus() configStatus {
-	c := a.Config.Load()
+	c := *a.Config.Load()
+	if u, err := url.Parse(c.Observability.OTLPEndpoint); err == nil && u.User != nil {
+		u.User = url.User("redacted") // the name alone may be a token
+		c.Observability.OTLPEndpoint = u.String()
+	}
 	return configStatus{Generation: c.Generation, Config: c.AppendJSON(nil)}
 }
 
