@@ -57,11 +57,21 @@ func (s *Server) Reload() (changed bool, warnings []string, err error) {
 
 func (s *Server) load(text []byte) (changed bool, warnings []string, err error) {
 	file := s.reloads.file
-	if file.seen = text; len(bytes.TrimSpace(text)) == 0 {
+	if file.seen = text; saysNothing(text) {
 		return s.change("file", nil, nil, fmt.Errorf("%s is empty, as a file is while it is being written", file.path))
 	}
 	next, warnings, err := config.Parse(file.path, text, file.flags)
 	return s.change("file", next, warnings, err)
+}
+
+// saysNothing reports whether a file has only comments and blank lines. With engines named by flags, it would be valid.
+func saysNothing(text []byte) bool {
+	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {
+		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("---"))); len(line) > 0 && line[0] != '#' {
+			return false
+		}
+	}
+	return true
 }
 
 // Patch applies a JSON merge patch to the config in effect, and leaves the file alone.
