@@ -24,6 +24,7 @@ func (s *Server) wireShadows() error {
 			return fmt.Errorf("observability.shadow_log: %w", err)
 		}
 		shadows = shadow.New(s.catalog.Models, log)
+		s.metrics.CountDrops("shadow_log", log.Dropped)
 		s.workers = append(s.workers, func(ctx context.Context) {
 			// The log stays open for the worker's last lines.
 			logCtx, closeLog := context.WithCancel(context.WithoutCancel(ctx))
@@ -40,5 +41,5 @@ func (s *Server) wireShadows() error {
 			admin.WriteJSON(w, shadows.Report())
 		}
 	})
-	return nil
+	return s.metrics.Registerer().Register(shadows.Collector())
 }

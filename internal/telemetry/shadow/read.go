@@ -78,7 +78,7 @@ func parse(line []byte) (*entry, error) {
 	switch {
 	case e.Format == Format && e.Version > Version:
 		return nil, fmt.Errorf("it is in version %d of the format, and this inferrail reads version %d: use a newer one", e.Version, Version)
-	case errors.Is(err, io.ErrUnexpectedEOF) && bytes.HasPrefix([]byte(start), line[:min(len(line), len(start))]):
+	case errors.Is(err, io.ErrUnexpectedEOF) && bytes.HasPrefix([]byte(start), line[:min(len(line), len(start))]) && !endsInSeal(line):
 		return nil, errCut
 	case e.Format != Format || e.Version != Version:
 		return nil, errors.New("it is not a line of a shadow log: name the file that observability.shadow_log does")
@@ -88,6 +88,12 @@ func parse(line []byte) (*entry, error) {
 		return nil, fmt.Errorf("a value is of the wrong kind: %.200q", err.Error())
 	}
 	return e, nil
+}
+
+// endsInSeal reports whether either half of a seal is in its place, which tells a damaged line from one that is cut.
+func endsInSeal(line []byte) bool {
+	tail := line[max(len(line)-sealBytes, 0):]
+	return bytes.HasPrefix(tail, []byte(`,"crc":"`)) || len(tail) == sealBytes && string(bytes.TrimLeft(tail[8:], "0123456789abcdef")) == `"}`
 }
 
 func isSealed(line []byte) bool {
