@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"regexp"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -50,7 +51,10 @@ type Metrics struct {
 // New returns metrics in a registry of their own.
 func New(source Source, log *slog.Logger) *Metrics {
 	m := &Metrics{source: source, registry: prometheus.NewRegistry(), families: newFamilies(), series: newSeries()}
-	m.registry.MustRegister(collector{m}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// The usual go_memstats_alloc_bytes and its _total have one name in OpenMetrics, which strict parsers refuse.
+	runtime := collectors.NewGoCollector(collectors.WithGoCollectorMemStatsMetricsDisabled(), collectors.WithGoCollectorRuntimeMetrics(
+		collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/(allocs|goal|live):bytes$`)}))
+	m.registry.MustRegister(collector{m}, runtime, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	m.handler = promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
 		EnableOpenMetrics:   true,
 		MaxRequestsInFlight: maxScrapes,
