@@ -81,6 +81,7 @@ func TestEnginesErrorsComeBackUnchanged(t *testing.T) {
 			if got := g.do(chat("within", streamed)); got.status != http.StatusOK || got.body != want || got.err != nil {
 				t.Errorf("a %d within a stream came back as %v", status, got)
 			}
+			g.stop()
 		}
 	})
 }

@@ -129,6 +129,7 @@ func start(t tb, f fleet, options ...option) *gateway {
 }
 
 func launch(t tb, f fleet, options ...option) *gateway {
+	admit()
 	cfg := config.Default()
 	for _, e := range f {
 		cfg.Replicas = append(cfg.Replicas, config.Replica{ID: e.id, URL: "http://" + e.addr})
@@ -154,6 +155,7 @@ func launch(t tb, f fleet, options ...option) *gateway {
 	g.clients, g.leave = context.WithTimeout(context.Background(), 5*patience)
 	go func() {
 		defer close(g.stopped)
+		defer gateways.Add(-1)
 		if err := s.Serve(ctx, clients, admins); err != nil {
 			t.Errorf("Serve: %v", err)
 		}

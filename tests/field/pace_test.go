@@ -5,9 +5,33 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
+
+var (
+	admitting sync.Mutex
+	gateways  atomic.Int64 // that are running
+)
+
+// admit holds a new gateway back while several run and the process's timers are late. So a quiet machine runs all the
+// scenarios at once, and a busy one as many as it can keep up with.
+func admit() {
+	admitting.Lock()
+	defer admitting.Unlock()
+	for gateways.Load() >= 4 {
+		began := time.Now()
+		for range 10 {
+			time.Sleep(time.Millisecond)
+		}
+		if time.Since(began) < 25*time.Millisecond {
+			break
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	gateways.Add(1)
+}
 
 // hurried runs a scenario whose config is to be divided by a factor. That shrinks the timeouts of probes and connections
 // too, and a starved process can miss them. So a run that fails while the process stalls for that long is made again at

@@ -102,6 +102,7 @@ func TestACutStreamLooksBrokenAndIsNotReplayed(t *testing.T) {
 				resp.Body.Close()
 				g.awaitIdle()
 				f.only("cut")
+				g.stop()
 			}
 		}
 	})
