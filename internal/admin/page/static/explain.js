@@ -47,7 +47,7 @@ function explanation(e) {
   const rows = ranked.slice(0, mostRows).map((t) => {
     const setAside = t.guard ?? (!t.offered && (t.state === "usable" ? "not offered" : t.state));
     return [
-      [el("span.name", targetName(t.replica, t.rank)), won(t) && el("span.tag.good", "chosen"), setAside && el("span.tag.warn", words(setAside))],
+      [el("span.name", targetName(t.replica, t.rank)), " ", won(t) && el("span.tag.good", "chosen"), setAside && el("span.tag.warn", words(setAside))],
       el("span.gauge", bar(t.cached_tokens / e.prompt_tokens), el("span", count(t.cached_tokens))),
       count(t.in_flight), duration(t.estimate.queue_secs), duration(t.estimate.prefill_secs + t.estimate.tier_secs), duration(t.estimate.ttft_secs),
     ];

@@ -10,15 +10,23 @@ function figure(id, title, value, aside, drawing, note) {
   const [, number, unit] = value.match(/^([\d.,–]+)(.*)$/);
   return el("section.figure", { id },
     el("h2", title),
-    el("p.reading", el("strong", number, el("small", unit)), aside),
+    el("p.reading", el(number === "–" ? "strong.unknown" : "strong", number, el("small", unit)), aside),
     drawing,
     el("p.note", note));
 }
 
-function hitRate({ recent, history }) {
+// counters quotes what the engines' metrics say, which covers a longer time than the headline does.
+function counters({ models = [] }) {
+  const known = models.filter((m) => m.served != null);
+  const tokens = known.reduce((sum, m) => sum + m.prompt_tokens, 0);
+  const served = known.reduce((sum, m) => sum + m.served * m.prompt_tokens, 0);
+  return tokens ? ` The engines’ own counters say ${percent(served / tokens)} over five minutes.` : "";
+}
+
+function hitRate({ recent, history }, reuse) {
   let note = "Prompt tokens found in cache, by the engines’ own count.";
   if (recent.hit_rate == null) note = idle;
-  else if (recent.reported === 0) note = "Predicted by the index: the answers carry no count of cached tokens.";
+  else if (recent.reported === 0) note = `Predicted: the answers carry no count of cached tokens.${counters(reuse)}`;
   else if (recent.reported < 0.995) note = `The engines counted ${percent(recent.reported)} of these tokens. The rest is predicted.`;
   return figure("hit-rate", "Cache hit rate", percent(recent.hit_rate, 1),
     recent.reported != null && recent.reported < 0.5 ? el("span.tag.warn", "predicted") : el("span", "last minute"),
@@ -40,6 +48,6 @@ function saved({ recent, total, history }) {
     "Cached tokens, priced at each replica’s observed speed.");
 }
 
-export function showFigures(status) {
-  show("figures", hitRate(status), firstToken(status), saved(status));
+export function showFigures(status, reuse) {
+  show("figures", hitRate(status, reuse), firstToken(status), saved(status));
 }

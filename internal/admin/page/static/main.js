@@ -39,7 +39,7 @@ async function refresh() {
       return error;
     })));
   showSummary(status);
-  showFigures(status);
+  showFigures(status, reuse);
   showReplicas(replicas, index);
   showPolicies(models, status, shadows);
   showReuse(reuse);

@@ -32,7 +32,7 @@ function row(r) {
   const kv = r.load?.fresh ? r.load.kv_usage : null;
   const serves = r.models.length > 2 ? `${r.models[0]} and ${r.models.length - 1} more` : r.models.join(", ");
   return [
-    [el("span.name", { title: r.url }, r.id), el("span.aside", r.ranks > 1 ? `${serves}, ${r.ranks} ranks` : serves)],
+    [el("span.name", { title: r.url }, r.id), " ", el("span.aside", r.ranks > 1 ? `${serves}, ${r.ranks} ranks` : serves)],
     el(`span.state.${r.tone}`, words(r.state) + detail),
     count(r.in_flight),
     count(r.waiting + (r.load?.fresh ? r.load.waiting : 0)),
@@ -54,7 +54,7 @@ function map() {
   return [
     el("div.map", { "aria-hidden": true }, cells),
     el("p.legend.note", { "aria-hidden": true },
-      key("load-0", "idle"), key("load-3", `${count(busiest)} in flight`), key("warn", "strained"), key("bad", "down"), key("off", "taken out")),
+      key("load-0", "idle"), key("load-3", "busiest"), key("warn", "strained"), key("bad", "down"), key("off", "taken out")),
   ];
 }
 
