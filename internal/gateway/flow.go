@@ -75,11 +75,13 @@ func (f *flow) read() (chunk []byte, data bool) {
 	if chunk = f.buffer[:n]; !f.events {
 		return chunk, n > 0
 	}
-	if data = f.scan.Scan(chunk); f.readErr == io.EOF && f.unframed && !f.scan.Between() {
+	if data = f.scan.Scan(chunk); f.ended() && f.unframed && !f.scan.Between() {
 		f.readErr = errMidEvent
 	}
 	return chunk, data
 }
+
+func (f *flow) ended() bool { return f.readErr == io.EOF } //nolint:errorlint // a wrapped one is a failure
 
 func (f *flow) brokeOff() error { return fmt.Errorf("its answer broke off: %w", f.readErr) }
 
@@ -94,7 +96,7 @@ func (f *flow) open() (status int, err error) {
 	for !f.data && f.readErr == nil {
 		f.pending, f.data = f.read()
 	}
-	if !f.data && f.readErr != io.EOF {
+	if !f.data && !f.ended() {
 		return 0, f.brokeOff()
 	}
 	return f.status, nil
@@ -128,12 +130,12 @@ func (f *flow) hold(chunk []byte, data bool) (opened bool, err error) {
 	}
 	if f.data = f.data || data; f.data {
 		var known bool
-		if f.failsWithin, known = openai.OpensWithError(chunk); known || f.readErr == io.EOF {
+		if f.failsWithin, known = openai.OpensWithError(chunk); known || f.ended() {
 			f.pending = chunk
 			return true, nil
 		}
 	}
-	if f.readErr == io.EOF {
+	if f.ended() {
 		return true, errNoEvent
 	} else if f.readErr != nil {
 		return true, f.brokeOff()
@@ -167,7 +169,7 @@ func (f *flow) collect(cancel context.CancelCauseFunc) *answer {
 	if f.readErr == nil {
 		return nil
 	}
-	a := &answer{head: f.head, meaning: f.status, body: f.pending, broken: f.readErr != io.EOF}
+	a := &answer{head: f.head, meaning: f.status, body: f.pending, broken: !f.ended()}
 	if f.failsWithin {
 		a.meaning = openai.ErrorStatus(f.pending)
 	}
@@ -183,7 +185,7 @@ func (f *flow) relay(limits *config.Server, cancel context.CancelCauseFunc, obse
 		if observe(chunk, data) {
 			f.outputs.Add(1)
 		}
-		ended := f.readErr == io.EOF
+		ended := f.ended()
 		if len(chunk) > 0 || ended || !f.reply.sent {
 			f.writes.Add(1)
 			err := f.reply.send(&f.head, chunk, ended)

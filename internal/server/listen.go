@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -11,7 +12,7 @@ import (
 
 // Listen opens a TCP listener. Its errors are written for the user: hint names the flag or key that sets addr.
 func Listen(addr, hint string) (net.Listener, error) {
-	l, err := net.Listen("tcp", addr)
+	l, err := (&net.ListenConfig{Control: limitUnsent}).Listen(context.Background(), "tcp", addr)
 	switch {
 	case err == nil:
 		return l, nil

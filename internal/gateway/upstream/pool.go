@@ -43,6 +43,9 @@ func (c *Client) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	if tcp, ok := raw.(*net.TCPConn); ok {
+		_ = tcp.SetReadBuffer(maxUnreadBytes) // or the kernel would let it grow to megabytes
+	}
 	if c.base.Scheme == "https" {
 		ctx, cancel := context.WithTimeout(ctx, c.options.ConnectTimeout)
 		defer cancel()
