@@ -55,6 +55,7 @@ func (r *Router) book(now time.Duration, d decision, waited time.Duration) *Leas
 	}
 	req.arm().policy.Commit(&r.view, d.winner)
 	pool.commits++
+	t.pickedAt, t.pickedIn = pool.commits, pool
 	if r.atWork = true; len(req.Tried) == 0 {
 		pool.budget.deposit(r.config.RetryBudgetPercent)
 	} else if req.Charged {
@@ -118,6 +119,7 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.
 	case Unreachable:
 		t.Replica.Probed(now, fleet.Closed, r.atWork)
 	case Refused:
+		t.Replica.Refused()
 	}
 	r.release(now, t)
 	return e

@@ -53,7 +53,7 @@ func (r *Router) gather(now time.Duration, req *Request, firstAt *target) error 
 // offer fills r.candidates with the wanted targets, and reports whether it passed over a replica for being full.
 func (r *Router) offer(now time.Duration, req *Request, w wanted, firstAt *target) (full bool) {
 	r.candidates = slices.Grow(r.candidates[:0], len(req.Pool.targets))
-	starting, outside := false, 0
+	starting, refusing, outside := false, false, 0
 	for _, t := range req.Pool.targets {
 		if state := t.Replica.State(now, req.Stream); state != w.state {
 			full = full || state == fleet.Full
@@ -61,11 +61,14 @@ func (r *Router) offer(now time.Duration, req *Request, w wanted, firstAt *targe
 			r.candidates = r.candidates[:len(r.candidates)+1]
 			c := &r.candidates[len(r.candidates)-1]
 			r.describe(c, now, req, t, t != firstAt)
-			starting, outside = starting || t.Replica.Share(now) < 1, outside+c.Outside
+			starting, refusing, outside = starting || t.Replica.Share(now) < 1, refusing || t.Replica.Refusing(), outside+c.Outside
 		}
 	}
 	if outside > 0 {
 		r.guessOutsideLoad(now, outside)
+	}
+	if refusing {
+		r.rationRefusers(req.Pool)
 	}
 	if starting {
 		r.spareStarters(now)
@@ -109,6 +112,17 @@ func (r *Router) guessOutsideLoad(now time.Duration, total int) {
 			c.Outside = total / (2 * known)
 		}
 	}
+}
+
+// rationRefusers holds the candidates that refuse everything to their turn. They never have a request in flight, so a
+// policy would take them for the idlest.
+func (r *Router) rationRefusers(pool *Pool) {
+	turn := uint64(len(r.candidates))
+	tooSoon := func(c policy.Candidate) bool {
+		t := r.targets[c.Slot]
+		return t.Replica.Refusing() && t.pickedIn == pool && pool.commits+1-t.pickedAt < turn
+	}
+	r.candidates = slices.DeleteFunc(r.candidates, tooSoon) // fewer than all can have been picked in less than a turn
 }
 
 // spareStarters withdraws the candidates in their slow start that have their share of an established one's load. An

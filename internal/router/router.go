@@ -69,6 +69,10 @@ type target struct {
 	waiters      waiters
 	waitingPrice time.Duration
 	recheckAt    time.Duration // meaningful while there are waiters
+
+	// The pool that last gave it a request, and that one's count of commits then.
+	pickedIn *Pool
+	pickedAt uint64
 }
 
 // New returns a router with no replica.

@@ -75,6 +75,22 @@ func TestReplicasThatFailFastCostNoRequestAndAttractFew(t *testing.T) {
 	}
 }
 
+func TestAReplicaThatRefusesEverythingGetsNoMoreThanItsTurn(t *testing.T) {
+	b := newBed(t, policy.FleetCost, 4, nil)
+	refused := 0
+	for range 400 {
+		if lease := b.lease(b.request(0, 0, 900)); lease.Replica == b.replicas[0] {
+			refused++
+			b.Done(b.now, lease, router.Refused)
+		} else {
+			b.FirstToken(b.now, lease)
+		}
+	}
+	if refused < 90 || refused > 108 {
+		t.Errorf("it got %d of 400 requests", refused)
+	}
+}
+
 func TestAReadmittedReplicaIsTriedWithOneRequest(t *testing.T) {
 	b := newBed(t, policy.LeastRequest, 2, nil)
 	for range 3 {

@@ -18,7 +18,7 @@ const (
 	restPerScrape = 10
 	// The whole fleet's scrapes stay within these, which bounds what watching costs the gateway.
 	maxScrapesPerSecond     = 1100
-	maxScrapeBytesPerSecond = 64 << 20
+	maxScrapeBytesPerSecond = 128 << 20
 )
 
 type metrics struct {

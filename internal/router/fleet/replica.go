@@ -11,6 +11,8 @@ const (
 	lastResortFor = time.Minute
 	// troubledFor is how long a refusal or a failure is held against a replica that has answered since.
 	troubledFor = time.Second
+	// refusalsInARow is more than bad requests commonly come in.
+	refusalsInARow = 8
 	// startingShare is the part of a peer's load that a replica may have when it joins.
 	startingShare = 0.25
 )
@@ -52,6 +54,7 @@ type Replica struct {
 	vouchedUntil          time.Duration // by output since then
 
 	failedRequests int
+	refusals       int  // since it last answered a request
 	troubled       bool // its latest answer was a failure, or a refusal for lack of room
 	calmAt         time.Duration
 	ejectedUntil   time.Duration
@@ -196,12 +199,18 @@ func (r *Replica) Share(now time.Duration) float64 {
 
 // Produced notes output for a request.
 func (r *Replica) Produced(now time.Duration) {
-	r.troubled = false
+	r.troubled, r.refusals = false, 0
 	r.progressed(now, now)
 }
 
 // Succeeded notes a request that the replica answered.
 func (r *Replica) Succeeded() { r.failedRequests = 0 }
+
+// Refused notes a request that the replica said no to.
+func (r *Replica) Refused() { r.refusals++ }
+
+// Refusing reports whether the replica has said no to so many requests in a row that the fault may be its own.
+func (r *Replica) Refusing() bool { return r.refusals >= refusalsInARow }
 
 // Overloaded notes a request that the replica had no room for.
 func (r *Replica) Overloaded(now time.Duration) { r.troubled, r.calmAt = true, now+troubledFor }
