@@ -44,7 +44,7 @@ lint: $(GOLANGCI) $(VENV)/installed ## Check the Go and Python code, import rule
 	$(VENV)/bin/ruff check --config tests/pyproject.toml internal
 	$(VENV)/bin/ruff format --check --config tests/pyproject.toml tests internal
 
-test-sdk: $(VENV)/installed ## Drive the binary with the OpenAI Python SDK, and install it from a clone
+test-sdk: $(VENV)/installed ## Drive the binary with the OpenAI and Anthropic SDKs, and install it from a clone
 	$(VENV)/bin/pytest tests/sdk
 
 test-zmq: $(ZMQ_VENV)/installed $(ZMQ_SOURCES) ## Check KV events against libzmq and the engines' own publishers and classes
@@ -86,8 +86,9 @@ fuzz: ## Run every fuzz target for FUZZTIME
 		done; \
 	done
 
-bench: ## Measure the router, and the gateway's CPU beside nginx's (needs nginx, and a model directory in TOKENIZER)
+bench: ## Measure the router, the exact index, and the gateway's CPU beside nginx's (needs nginx, and a model directory in TOKENIZER)
 	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
+	go test -run '^$$' -bench Ingest -benchtime 1x ./internal/feed/kvevents
 	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
 
 stress: ## Put the binary under faults and heavy loads (needs Linux; SCALE=0.1 offers a tenth, ONLY=HangUps runs one item)

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -24,10 +23,14 @@ import (
 
 const (
 	clients       = 16
-	roundRequests = 1600 // through each proxy, before the other has its turn
+	roundRequests = 1600 // through each proxy, before the next has its turn
 	systemPrompts = 8
 	answerTokens  = 16
 )
+
+// fullTelemetry is besides the metrics and the status page's figures, which are always on.
+const fullTelemetry = `routing: {shadow: [cost_model, kv_aware, prefix_hash, least_request, p2c, round_robin]}
+observability: {decision_log: {path: decisions.jsonl, sample_rate: 1}}`
 
 // prose returns n tokens, as JSON text, of short words in lines: about as many bytes and escapes as English has.
 func prose(words []string, random *rand.Rand, n int) string {
@@ -43,7 +46,8 @@ func prose(words []string, random *rand.Rand, n int) string {
 }
 
 // BenchmarkOverhead sends chats of about 8,000 tokens, each a known system prompt and a new question, to three
-// simulators that take no time. The gateway tokenizes every one with the model in INFERRAIL_TOKENIZER.
+// simulators that take no time. The gateway tokenizes every one with the model in INFERRAIL_TOKENIZER. It is measured
+// with its defaults beside nginx, and with fullTelemetry beside a build that has no observers.
 func BenchmarkOverhead(b *testing.B) {
 	tokenizer := os.Getenv("INFERRAIL_TOKENIZER")
 	if tokenizer == "" {
@@ -65,29 +69,27 @@ func BenchmarkOverhead(b *testing.B) {
 		systems = append(systems, prose(words, random, 7940))
 	}
 
-	binary := filepath.Join(b.TempDir(), "inferrail")
-	build := exec.Command("go", "build", "-o", binary, "../../cmd/inferrail")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, out)
-	}
+	binary := build(b)
 	var engines []string
 	for range 3 {
 		addr := freeAddr(b)
 		_, port, _ := net.SplitHostPort(addr)
 		engines = append(engines, start(b, addr, binary, "sim", "--port", port, "--zero-latency", "--model", "m", "--tokenizer", tokenizer).addr)
 	}
-	// No request may be spared its tokenizing because the machine is busy.
-	addr, file := freeAddr(b), filepath.Join(b.TempDir(), "inferrail.yaml")
-	if err := os.WriteFile(file, []byte("tokenizer: {max_wait: 1m}\nserver: {admin_listen: '127.0.0.1:0'}"), 0o600); err != nil {
-		b.Fatal(err)
+	serve := func(binary, settings string) process {
+		// No request may be spared its tokenizing because the machine is busy.
+		addr, file := freeAddr(b), filepath.Join(b.TempDir(), "inferrail.yaml")
+		if err := os.WriteFile(file, []byte("tokenizer: {max_wait: 1m}\nserver: {admin_listen: '127.0.0.1:0'}\n"+settings), 0o600); err != nil {
+			b.Fatal(err)
+		}
+		return start(b, addr, binary, append([]string{"serve", "--config", file, "--listen", addr, "--tokenizer", tokenizer}, engines...)...)
 	}
-	gateway := start(b, addr, binary, append([]string{"serve", "--config", file, "--listen", addr, "--tokenizer", tokenizer}, engines...)...)
+	gateway, watched, unwatched := serve(binary, ""), serve(binary, fullTelemetry), serve(buildUnwatched(b), "")
 	nginx := startNginx(b, engines)
 
 	for _, stream := range []bool{false, true} {
 		b.Run(fmt.Sprint("stream=", stream), func(b *testing.B) {
-			var gatewayCPU, nginxCPU time.Duration
+			var gatewayCPU, nginxCPU, watchedCPU, unwatchedCPU time.Duration
 			bodies := make([][]byte, roundRequests)
 			round := func() {
 				for i := range bodies {
@@ -97,9 +99,11 @@ func BenchmarkOverhead(b *testing.B) {
 				}
 				gatewayCPU += drive(b, gateway, bodies, true)
 				nginxCPU += drive(b, nginx, bodies, false)
+				watchedCPU += drive(b, watched, bodies, true)
+				unwatchedCPU += drive(b, unwatched, bodies, true)
 			}
 			round() // makes the system prompts known
-			gatewayCPU, nginxCPU = 0, 0
+			gatewayCPU, nginxCPU, watchedCPU, unwatchedCPU = 0, 0, 0, 0
 			for b.Loop() {
 				round()
 			}
@@ -109,6 +113,7 @@ func BenchmarkOverhead(b *testing.B) {
 			b.ReportMetric(float64(gatewayCPU.Microseconds())/requests, "inferrail-µs")
 			b.ReportMetric(float64(nginxCPU.Microseconds())/requests, "nginx-µs")
 			b.ReportMetric(float64(gatewayCPU)/float64(nginxCPU), "x-nginx")
+			b.ReportMetric(100*(float64(watchedCPU)/float64(unwatchedCPU)-1), "%-for-telemetry")
 		})
 	}
 }

@@ -3,12 +3,14 @@
 package overhead
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +20,29 @@ import (
 type process struct {
 	pid  int
 	addr string
+}
+
+func build(b *testing.B, flags ...string) (binary string) {
+	binary = filepath.Join(b.TempDir(), "inferrail")
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-o", binary}, flags, []string{"../../cmd/inferrail"})...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+	return binary
+}
+
+// buildUnwatched builds the binary with an empty list of observers, which no setting gives.
+func buildUnwatched(b *testing.B) (binary string) {
+	dir := b.TempDir()
+	list, empty, overlay := "../../internal/server/telemetry.go", filepath.Join(dir, "empty.go"), filepath.Join(dir, "overlay.json")
+	if err := errors.Join(
+		os.WriteFile(empty, []byte("package server\nfunc (s *Server) telemetry() []func() error { return nil }"), 0o600),
+		os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, list, empty), 0o600),
+	); err != nil {
+		b.Fatal(err)
+	}
+	return build(b, "-overlay", overlay)
 }
 
 func freeAddr(b *testing.B) string {
