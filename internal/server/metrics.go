@@ -21,7 +21,7 @@ func (s *Server) wireMetrics() error {
 		SharedIndexBytes: s.dispatcher.SharedIndexBytes,
 		Reloads: func() metrics.Reloads {
 			return metrics.Reloads{
-				Generation: uint64(s.current.Load().Generation),
+				Generation: s.current.Load().Generation,
 				Applied:    s.reloads.applied.Load(), Unchanged: s.reloads.unchanged.Load(), Rejected: s.reloads.rejected.Load(),
 			}
 		},

@@ -60,7 +60,7 @@ func newBed(model string, members ...Replica) *bed {
 
 // decision is a successful stream on the first of eight candidates.
 func (b *bed) decision(replica string) *telemetry.Decision {
-	at := func(ms time.Duration) time.Time { return time.Time{}.Add((1 + ms) * time.Millisecond) }
+	at := time.UnixMilli
 	return &telemetry.Decision{Offer: &router.Offer{Candidates: make([]policy.Candidate, 8)}, Request: &telemetry.Request{
 		Model: b.model, Policy: policy.FleetCost, Stream: true, PromptTokens: 1000, Status: http.StatusOK,
 		Arrived: at(0), FirstOutput: at(250), Ended: at(2000),
