@@ -27,7 +27,7 @@ const (
 	maxHeaderBytes = 256 << 10
 )
 
-// ErrInterrupted, as the cause of the end of Serve's context, skips the drain delay. It stands for a person at a
+// ErrInterrupted skips the drain delay, if it is the cause of the end of Serve's context. It stands for a person at a
 // terminal, who has no load balancer to wait for.
 var ErrInterrupted = errors.New("interrupted")
 
