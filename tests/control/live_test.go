@@ -191,7 +191,7 @@ func TestARetryKeepsTheConfigAndArmThatItBeganWith(t *testing.T) {
 	if r := <-done; r.status != http.StatusOK || r.policy != arm {
 		t.Errorf("got %+v, want an answer under %s", r, arm)
 	}
-	g.wantMetric(`inferrail_upstream_retries_total\{model="m"`, 1)
+	want(t, "attempts, with the first request's", g.engines[0].requests.Load()+g.engines[1].requests.Load(), 3)
 }
 
 func TestACapChangesUnderARunningRequest(t *testing.T) {
@@ -201,6 +201,7 @@ func TestACapChangesUnderARunningRequest(t *testing.T) {
 		return g.do(http.MethodPost, g.url+chatPath, chatBody("m", "hello", false)).status
 	}
 	want(t, "with no cap", capped(0), http.StatusOK)
+	g.waitIdle()
 	busy, done := g.hold("")
 	want(t, "at the cap", capped(1), http.StatusServiceUnavailable)
 	want(t, "under a higher one", capped(2), http.StatusOK)
@@ -222,6 +223,7 @@ func TestARequestThatWaitsInTheQueueSurvivesTheLossOfItsReplica(t *testing.T) {
 	blocks := g.explain("", "m", long).PromptTokens * 3 / 2 / 16
 	g.patch(fmt.Sprintf(`{"replicas": [{"id": "r0", "url": %q, "kv_capacity_blocks": %d}]}`, g.engines[0].URL, blocks))
 	g.eventually("the engine has reported", func() bool { return strings.Contains(g.get("/admin/replicas").body, `"fresh": true`) })
+	g.waitIdle()
 	busy, done := g.hold(long)
 	waiter := make(chan response, 1)
 	go func() { waiter <- g.do(http.MethodPost, g.url+chatPath, chatBody("m", "other"+long, false)) }()

@@ -73,6 +73,7 @@ func TestShadowsShowWhatTheCacheWouldGainAndLeaveNoSeries(t *testing.T) {
 	g.patch(`{"routing": {"shadow": ["kv_aware", "random"], "kv_aware": {"load_weight": 0}}}`)
 	for range 3 {
 		g.chat("m", promptOf(0))
+		g.waitIdle()
 	}
 	// The second and third went to cold replicas, while the first one's held the prompt.
 	if s := g.judged(3)["kv_aware"]; s.Faster < 0.6 || s.Slower != 0 || s.Agreement > 0.4 || s.MeanGainSecs <= 0 {

@@ -3,7 +3,6 @@ package shadow
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -208,38 +207,5 @@ func TestShadowingAllocatesNothingPerRequest(t *testing.T) {
 	batch()
 	if allocations := testing.AllocsPerRun(5, batch); allocations > 30 {
 		t.Errorf("%v allocations for 100 requests", allocations)
-	}
-}
-
-// Each op is one request over 8 targets, the worker's part included. The baseline is the routing policy's own pick.
-func BenchmarkSixShadows(b *testing.B) {
-	requests := func(r *rig) (list []*telemetry.Decision) {
-		r.serve(someSettings(), sixShadows(), "m")
-		for range 256 {
-			list = append(list, r.decision(r.served[0], 8, 1000))
-		}
-		return list
-	}
-	b.Run("baseline", func(b *testing.B) {
-		r := newRig(1, nil)
-		list, j := requests(r), new(judge)
-		routing, _ := policy.New(policy.CostModel, someSettings())
-		for i := 0; b.Loop(); i++ {
-			offer := list[i%len(list)].Offer
-			j.view, j.candidates = offer.View, offer.Candidates
-			j.commit(routing, j.pick(routing))
-		}
-	})
-	for _, log := range []Log{nil, discard{}} {
-		b.Run(fmt.Sprint("log=", log != nil), func(b *testing.B) {
-			r := newRig(1, log)
-			list := requests(r)
-			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
-				if r.Decided(list[i%len(list)]); i%50 == 0 {
-					r.catchUp()
-				}
-			}
-		})
 	}
 }
