@@ -60,6 +60,7 @@ func (t *Target) Follow(now time.Duration, news Stream) {
 	s := &t.stream
 	if s.behind = news == StreamBehind; news == StreamBehind || news == StreamCaughtUp {
 		t.dropPromises()
+		s.promises.doubt, s.promises.distrusted = 0, false // the missing events explain the prompts that did not turn up
 		return
 	}
 	t.restartMirror(news != StreamWhole)
