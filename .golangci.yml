@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [corpus, bench]
+  build-tags: [corpus, bench, browser]
   allow-parallel-runners: true
   relative-path-mode: gomod
 

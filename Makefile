@@ -25,7 +25,7 @@ ZMQ_SOURCES      := $(ZMQ_ENGINES:%=.cache/kv-events/%.py)
 
 .DEFAULT_GOAL := build
 .PHONY: build test race lint test-sdk test-corpus test-parity test-engines fuzz bench report lock help
-.PHONY: test-tokenizers bench-tokenizers test-zmq stress
+.PHONY: test-tokenizers bench-tokenizers test-zmq stress test-browser
 .PHONY: test-prometheus stack
 
 build: ## Build bin/inferrail
@@ -39,7 +39,7 @@ race: ## Run the Go tests under the race detector
 
 lint: $(GOLANGCI) $(VENV)/installed ## Check the Go and Python code, import rules included
 	$(GOLANGCI) run ./...
-	go vet -tags corpus,bench ./...
+	go vet -tags corpus,bench,browser ./...
 	$(VENV)/bin/ruff check tests
 	$(VENV)/bin/ruff check --config tests/pyproject.toml internal
 	$(VENV)/bin/ruff format --check --config tests/pyproject.toml tests internal
@@ -57,6 +57,11 @@ test-prometheus: $(if $(and $(shell command -v prometheus),$(shell command -v pr
 .PHONY: test-traces
 test-traces: $(VENV)/installed .cache/otlp/installed ## Send the binary's spans to a collector built on the official OTLP definitions
 	PYTHONPATH="$(CURDIR)/.cache/otlp" $(VENV)/bin/pytest tests/traces
+
+test-browser: ## Drive the status page in headless Chromium, which root gets from apt if it is missing
+	@[ -n "$$CHROMIUM$$(command -v chromium || command -v chromium-browser || command -v google-chrome)" ] || [ "$$(id -u)" != 0 ] || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-liberation; }
+	go test -tags browser -count 1 -parallel 5 ./tests/browser
 
 test-corpus: ## Compare templates and tokenizers with transformers' output in $INFERRAIL_CORPUS
 	@test -d "$(CORPUS)" || { echo "no corpus at $(CORPUS): set INFERRAIL_CORPUS to its folder" >&2; exit 1; }
