@@ -64,7 +64,7 @@ func TestUnknownFieldsAndTypesArePassedOver(t *testing.T) {
 func TestEnginesWithoutSignalsSaySoAndGetTheirShare(t *testing.T) {
 	t.Parallel()
 	exact, mute := startEngine(t), startEngine(t, withoutEvents, withFault(simserver.NoMetrics))
-	g := startGateway(t, nil, exact, mute, startEngine(t, withFault(simserver.NoEventSources)))
+	g := startGateway(t, patientScrapes, exact, mute, startEngine(t, withFault(simserver.NoEventSources)))
 	g.await(0, "to be exact", isExact)
 	g.await(1, "to name the flag", func(t target) bool { return !isExact(t) && strings.Contains(t.Reason, "--kv-events-config") })
 	g.await(2, "to name the key", func(t target) bool { return !isExact(t) && strings.Contains(t.Reason, "set kv_events") })

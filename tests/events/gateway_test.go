@@ -223,6 +223,11 @@ func isExact(t target) bool { return t.Mode == "exact" }
 
 func isLearning(t target) bool { return strings.Contains(t.Reason, "has not turned over") }
 
+func isUnconfirmed(t target) bool { return strings.Contains(t.Reason, "do not turn up") }
+
+// patientScrapes keeps a busy machine from making every report of load too old to be used.
+func patientScrapes(c *config.Config) { c.Load.MaxAge, c.Load.ScrapeTimeout = patience, patience }
+
 func (g *gateway) awaitExact() {
 	g.t.Helper()
 	i := 0

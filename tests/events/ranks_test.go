@@ -71,7 +71,7 @@ func TestTurnsReturnToTheirRank(t *testing.T) {
 func TestAHotRankIsAvoided(t *testing.T) {
 	t.Parallel()
 	e := startEngine(t, withRanks(4))
-	g := startGateway(t, nil, e)
+	g := startGateway(t, patientScrapes, e)
 	g.awaitExact()
 	shared := text(0, 10)
 	e.send(1, shared)

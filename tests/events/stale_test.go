@@ -135,6 +135,21 @@ func TestDroppedBatchesAreReplayedAndApplyOnce(t *testing.T) {
 	equal(t, "batches, gaps and restarts", [3]int{events.Batches, events.Gaps, events.Restarts}, [3]int{100, 10, 0})
 }
 
+func TestAReplayLiftsTheDoubtThatItsGapHadCaused(t *testing.T) {
+	t.Parallel()
+	e, g := followed(t)
+	g.awaitExact()
+	prompts := texts(0, 11, 10)
+	e.Enable(simserver.DropEvents)
+	for _, r := range prompts[:10] {
+		g.send(r)
+	}
+	g.await(0, "to doubt its events", isUnconfirmed)
+	e.Disable(simserver.DropEvents)
+	g.send(prompts[10])
+	g.mirrorsAll(prompts...)
+}
+
 func TestAReconnectionFetchesWhatWasMissed(t *testing.T) {
 	t.Parallel()
 	e, g := followed(t)
@@ -237,7 +252,7 @@ func TestEventsOfAnotherEngineAreNotTrusted(t *testing.T) {
 	for _, r := range prompts {
 		g.send(r)
 	}
-	g.await(0, "to doubt its events", func(t target) bool { return !isExact(t) && strings.Contains(t.Reason, "do not turn up") })
+	g.await(0, "to doubt its events", isUnconfirmed)
 	g.believes(0, prompts[0], match{GPU: 10 * block})
 }
 

@@ -19,7 +19,7 @@ import (
 
 func TestTheIndexEqualsEachCacheAfterAStorm(t *testing.T) {
 	t.Parallel()
-	const requests, clients, waves = 10_000, 64, 10
+	const perWave, clients, waves = 1000, 64, 10 / slowdown
 	// Steps take a little time, so that requests overlap and outgrow the cache.
 	tight := func(c *simserver.Config) {
 		c.Engine.NumBlocks, c.Engine.MaxModelLen, c.Engine.Latency.DecodeToken = 65, 1024, 100*time.Microsecond
@@ -36,14 +36,14 @@ func TestTheIndexEqualsEachCacheAfterAStorm(t *testing.T) {
 			prompts = append(prompts, r)
 		}
 	}
-	var resets int
 	for wave := range waves {
 		var sent atomic.Int64
 		var running sync.WaitGroup
+		crowd(engines[wave%3], &running, texts(20_000+10*wave, 8, 7))
 		for client := range clients {
 			running.Go(func() {
 				random := rand.New(rand.NewPCG(uint64(wave), uint64(client)))
-				for n := sent.Add(1); n <= requests/waves; n = sent.Add(1) {
+				for n := sent.Add(1); n <= perWave; n = sent.Add(1) {
 					body := prompts[random.IntN(len(prompts))].body()
 					if n%50 == 0 {
 						hangUp(g, body)
@@ -63,11 +63,15 @@ func TestTheIndexEqualsEachCacheAfterAStorm(t *testing.T) {
 			})
 		}
 		running.Wait()
-		if wave < waves-1 && engines[wave%3].reset() {
-			resets++
+		if wave < waves-1 {
+			eventually(t, func() error { return unless(engines[wave%3].reset(), "an engine is never idle enough for a reset") })
 		}
 	}
-	var preemptions, replays int
+	// On a starved machine, events can be so late that a target is doubted until some prompts have turned up in time.
+	for topic := 10_000; topic < 12_000 && slices.ContainsFunc(g.index(), isUnconfirmed); topic++ {
+		g.send(text(topic, 1))
+	}
+	var preemptions, gaps int
 	for _, e := range engines {
 		e.Disable(simserver.DropEvents)
 		eventually(t, func() error { return unless(e.Stats().Running+e.Stats().Waiting == 0, "an engine stays busy") })
@@ -79,12 +83,27 @@ func TestTheIndexEqualsEachCacheAfterAStorm(t *testing.T) {
 	}
 	g.mirrorsAll(prompts...)
 	for _, target := range g.index() {
-		replays += target.Events.Gaps
+		gaps += target.Events.Gaps
 		equal(t, "faults, orphans and caches taken for emptied", [3]int{target.Events.Faults, target.Events.Orphans, target.Resets}, [3]int{})
 	}
-	if t.Logf("%d preemptions, %d resets, %d gaps", preemptions, resets, replays); min(preemptions, resets, replays) == 0 {
+	if t.Logf("%d preemptions, %d gaps", preemptions, gaps); min(preemptions, gaps) == 0 {
 		t.Error("the storm was too mild")
 	}
+}
+
+// crowd starts requests together that fill rank 0 and then grow, so that it has to preempt on any machine.
+func crowd(e *engine, running *sync.WaitGroup, requests []request) {
+	e.Enable(simserver.NoTokens)
+	defer e.Disable(simserver.NoTokens)
+	for _, r := range requests {
+		r.output = 4 * block
+		running.Go(func() {
+			if _, err := ask(e.client, e.url+completionPath, r.body(), rankHeader, "0"); err != nil {
+				e.t.Error(err)
+			}
+		})
+	}
+	eventually(e.t, func() error { return unless(e.RankStats(0).Waiting >= len(requests), "the crowd has not arrived") })
 }
 
 // hangUp leaves a stream at its head.
@@ -179,7 +198,7 @@ func count(n *atomic.Int64, holds bool) {
 }
 
 func TestPredictionsEqualTheEnginesCount(t *testing.T) {
-	traffic := chats{conversations: 400, clients: 1, requests: 2500}
+	traffic := chats{conversations: 400 / min(slowdown, 2), clients: 1, requests: 3000 / slowdown}
 	exact, approximate := traffic.run(t, true), traffic.run(t, false)
 	t.Logf("with events %+v, without %+v", exact, approximate)
 	if exact.equal < 0.99 || exact.evicted < 0.05 || approximate.equal >= exact.equal {
