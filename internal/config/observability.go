@@ -13,7 +13,7 @@ type Observability struct {
 	Recording       Recording `yaml:"recording"`
 }
 
-// Stdout, in place of a log's path, is the standard output.
+// Stdout stands for the standard output, in place of a log's path.
 const Stdout = "-"
 
 // DecisionLog is a file with a line for each sampled routing decision.

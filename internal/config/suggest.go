@@ -34,9 +34,6 @@ func suggestKey(fields []field, key string) (meant, fix string) {
 	if places := homes()[key]; len(places) > 0 {
 		return "", "it belongs " + either(places) + ", so check its indentation"
 	}
-	if len(keys) == 0 {
-		keys = keys
-	}
 	return "", "the keys here are " + strings.Join(keys, ", ")
 }
 

@@ -30,12 +30,16 @@ func TestABadFileIsRefusedWhole(t *testing.T) {
 	// Each also drops a replica and changes the policy, which would be fine alone.
 	with := func(more string) string { return g.text("routing: {default_policy: p2c}\n"+more, 0) }
 	whole := with("")
+	upTo := func(cut string) string {
+		head, _, _ := strings.Cut(whole, cut)
+		return head
+	}
 	files := []struct{ text, reason string }{
 		{"", "is empty"},
 		{" \n\n", "is empty"},
 		{"# nothing yet\n", "is empty"},
-		{whole[:strings.Index(whole, "replicas")], "no engine is listed"},
-		{whole[:strings.Index(whole, "127.0.0.1")], "fleet.yaml:4"},
+		{upTo("replicas"), "no engine is listed"},
+		{upTo("127.0.0.1"), "fleet.yaml:4"},
 		{whole[:len(whole)-4], "fleet.yaml:5"},
 		{whole + strings.Repeat("\x00", 512), "fleet.yaml"},
 		{with("retry: {max_attempts: 0}"), "retry.max_attempts"},
