@@ -149,5 +149,5 @@ observability:                   # a log's path may be - for the standard output
   recent_decisions: 1024         # requests whose decisions the admin port remembers
   recording:                     # the traffic's lengths, times and sharing, for inferrail plan
     path: ""
-    block_size: 64
+    block_size: 16
     max_bytes: 1GiB

@@ -62,7 +62,7 @@ func Default() *Config {
 		},
 		Tokenizer:     Tokenizer{QueueLength: 256, MaxWait: 50 * time.Millisecond, CacheTokens: 4 << 20},
 		Index:         Index{DefaultCapacityBlocks: 16384, KVEvents: true},
-		Observability: Observability{TraceSampleRatio: 1, RecentDecisions: 1024, Recording: Recording{BlockSize: 64, MaxBytes: 1 << 30}},
+		Observability: Observability{TraceSampleRatio: 1, RecentDecisions: 1024, Recording: Recording{BlockSize: 16, MaxBytes: 1 << 30}},
 		Logging:       Logging{Level: "info", Format: "text"},
 	}
 }
