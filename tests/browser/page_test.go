@@ -41,7 +41,9 @@ func TestTheDemoFillsThePage(t *testing.T) {
 			return len(readings) > 1 && b.eval(`document.querySelector("`+figure+` .line").getTotalLength() > 0`) == "true"
 		})
 	}
-	b.until("the hit rate is the engines'", func() bool { return regexp.MustCompile(`engines(’ own count\.| counted)`).MatchString(b.text("#hit-rate")) })
+	b.until("the hit rate is the engines'", func() bool {
+		return regexp.MustCompile(`engines(’ own count\.| counted)`).MatchString(b.text("#hit-rate"))
+	})
 	b.until("every index is exact", func() bool { return strings.Count(b.text("#replicas"), "exact") == 3 })
 	b.expect("#arms", "fleet_cost 100%")
 	b.until("a shadow has picked", func() bool { return regexp.MustCompile(`least_request [1-9]\d* \d+%`).MatchString(b.text("#shadows")) })

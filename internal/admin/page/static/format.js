@@ -12,7 +12,7 @@ export const compact = known((value) => value.toLocaleString("en", { notation: "
 
 // duration picks the unit that leaves two or three digits.
 export const duration = known((secs) => {
-  const units = [[0.001, "ms", 0.9995], [1, "s", 599.5], [60, "min", 7200], [3600, "h", 360000], [86400, "days", Infinity]];
+  const units = [[0.001, "ms", 0.9995], [1, "s", 239.5], [60, "min", 7200], [3600, "h", 360000], [86400, "days", Infinity]];
   const [size, unit] = units.find(([, , below]) => secs < below);
   const value = secs / size;
   return `${digits(value, value > 0 && value < 9.95 ? 1 : 0)}\u00a0${unit}`;

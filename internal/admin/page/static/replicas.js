@@ -4,6 +4,8 @@ import { bar, byID, el, empty, failure, show, table } from "./dom.js";
 import { compact, count, duration, percent, words } from "./format.js";
 
 const pageSize = 12;
+// A report that is too old to route by is still worth showing, or the figure would flicker.
+const oldestReportSecs = 5;
 const tones = { usable: "good", full: "warn", silent: "warn", doubtful: "warn", cordoned: "off", leaving: "off", ejected: "bad", unhealthy: "bad" };
 const urgency = { bad: 0, warn: 1, off: 2, good: 3 };
 const byName = new Intl.Collator("en", { numeric: true }).compare;
@@ -29,15 +31,15 @@ function describe(replica, targets = []) {
 
 function row(r) {
   const detail = r.ejected_for_secs ? ` for ${duration(r.ejected_for_secs)}` : r.slow_start && r.state === "usable" ? ", warming" : "";
-  const kv = r.load?.fresh ? r.load.kv_usage : null;
+  const load = r.load?.fresh || r.load?.age_secs < oldestReportSecs ? r.load : null;
   const serves = r.models.length > 2 ? `${r.models[0]} and ${r.models.length - 1} more` : r.models.join(", ");
   return [
     [el("span.name", { title: r.url }, r.id), " ", el("span.aside", r.ranks > 1 ? `${serves}, ${r.ranks} ranks` : serves)],
     el(`span.state.${r.tone}`, words(r.state) + detail),
     count(r.in_flight),
-    count(r.waiting + (r.load?.fresh ? r.load.waiting : 0)),
+    count(r.waiting + (load?.waiting ?? 0)),
     duration(r.queued_secs),
-    el("span.gauge", bar(kv), el("span", percent(kv))),
+    el("span.gauge", bar(load?.kv_usage), el("span", percent(load?.kv_usage))),
     el("span.gauge.wide", bar(r.capacity && r.held / r.capacity), el("span", `${compact(r.held)} of ${compact(r.capacity)}`)),
     el(r.mode === "exact" ? "span.tag.good" : "span.tag", { title: r.reason }, r.mode),
   ];
