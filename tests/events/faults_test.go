@@ -102,15 +102,15 @@ func peer(t *testing.T, greeting string) string {
 
 func TestASocketThatIsNotAPublisherStallsNothing(t *testing.T) {
 	t.Parallel()
-	for name, sockets := range map[string]func(t *testing.T, real kvevent.PublisherConfig) config.KVEvents{
+	for name, sockets := range map[string]func(t *testing.T, bound kvevent.PublisherConfig) config.KVEvents{
 		"silent": func(t *testing.T, _ kvevent.PublisherConfig) config.KVEvents {
 			return config.KVEvents{Endpoint: peer(t, "")}
 		},
 		"HTTP": func(t *testing.T, _ kvevent.PublisherConfig) config.KVEvents {
 			return config.KVEvents{Endpoint: peer(t, "HTTP/1.1 400 Bad Request\r\n\r\n"+strings.Repeat(" ", 64))}
 		},
-		"the two swapped": func(_ *testing.T, real kvevent.PublisherConfig) config.KVEvents {
-			return config.KVEvents{Endpoint: real.ReplayEndpoint.String(), ReplayEndpoint: real.Endpoint.String()}
+		"the two swapped": func(_ *testing.T, bound kvevent.PublisherConfig) config.KVEvents {
+			return config.KVEvents{Endpoint: bound.ReplayEndpoint.String(), ReplayEndpoint: bound.Endpoint.String()}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

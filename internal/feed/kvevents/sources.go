@@ -85,11 +85,12 @@ func locate(endpoint string, portOffset int, host string, told bool) zmtp.Endpoi
 // offset returns a rank's endpoint, given that of rank 0, or the zero value if there is none.
 func offset(endpoint string, rank int) zmtp.Endpoint {
 	e, err := zmtp.ParseEndpoint(endpoint)
-	if err != nil {
+	switch {
+	case err != nil:
 		return zmtp.Endpoint{}
-	} else if e.Network == "tcp" {
+	case e.Network == "tcp":
 		e.Port += rank
-	} else if rank > 0 {
+	case rank > 0:
 		e.Host += fmt.Sprint("_dp", rank)
 	}
 	return e

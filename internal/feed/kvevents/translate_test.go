@@ -26,9 +26,10 @@ type ledger map[uint64][]kv.Hash
 func (l ledger) apply(t rapid.TB, events []kv.Event) {
 	for _, e := range events {
 		hash := e.Root
-		if parent := l[e.Parent]; e.HasParent && parent == nil {
-			t.Fatalf("an orphan: %+v", e)
-		} else if e.HasParent && e.Kind == kv.Stored {
+		if parent := l[e.Parent]; e.HasParent && e.Kind == kv.Stored {
+			if parent == nil {
+				t.Fatalf("an orphan: %+v", e)
+			}
 			hash = parent[len(parent)-1]
 		}
 		for i, id := range e.IDs {

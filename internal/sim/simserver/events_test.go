@@ -125,9 +125,9 @@ func TestSGLangTellsOfItsFirstPortAndAnnouncesFlushesAtOnce(t *testing.T) {
 		exchange{"GET /metrics", "", `sglang:num_running_reqs\{dp_rank="1"`},
 		exchange{"POST /flush_cache", "", `^200`},
 	)
-	var types []kvevent.Type
+	var types []string
 	for _, e := range s.replayed(1) {
-		types = append(types, e.Type)
+		types = append(types, e.Type.String())
 	}
 	equal(t, "events", fmt.Sprint(types), "[AllBlocksCleared BlockStored AllBlocksCleared]")
 }
