@@ -67,7 +67,7 @@ func chatsWithLongPauses(t *testing.T) []workload.Request {
 	end := turns[len(turns)-1].At
 	for i := range turns {
 		if at, ok := last[turns[i].Session]; ok {
-			turns[i].At = at + [...]time.Duration{5, 6, 7, 45}[i%4]*time.Second
+			turns[i].At = at + time.Duration([...]int{5, 6, 7, 45}[i%4])*time.Second
 		}
 		last[turns[i].Session] = turns[i].At
 	}
@@ -98,9 +98,10 @@ func recordInOrder(t *testing.T, turns []workload.Request, e engine.Config, toke
 	if lines := bytes.Count(trace, []byte("\n")); err != nil || lines != len(turns) {
 		t.Fatalf("%d of %d requests were recorded (%v)", lines, len(turns), err)
 	}
-	return 100 * live.Summary.HitRate, regexp.MustCompile(`"timestamp":\d+`).ReplaceAllFunc(trace, func(field []byte) []byte {
-		field, turns = fmt.Appendf(nil, `"timestamp":%d`, turns[0].At.Milliseconds()), turns[1:]
-		return field
+	return 100 * live.Summary.HitRate, regexp.MustCompile(`"timestamp":\d+`).ReplaceAllFunc(trace, func([]byte) []byte {
+		at := turns[0].At
+		turns = turns[1:]
+		return fmt.Appendf(nil, `"timestamp":%d`, at.Milliseconds())
 	})
 }
 

@@ -42,8 +42,9 @@ func (l *Log) Finished(r *telemetry.Request) {
 	if r.Model != nil {
 		b = appendUsage(appendRouting(b, r), r)
 	}
-	*line = append(b, '}')
-	l.write(*line)
+	b = append(b, '}')
+	l.write(b)
+	*line = b
 	l.lines.Put(line)
 }
 

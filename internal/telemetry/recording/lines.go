@@ -48,8 +48,9 @@ func (l *lines) make(req *request) []byte {
 	if req.estimated {
 		b = append(b, `,"estimated":true`...)
 	}
-	l.line = append(b, `,"format":"`+Format+"\"}\n"...)
-	return l.line
+	b = append(b, `,"format":"`+Format+"\"}\n"...)
+	l.line = b
+	return b
 }
 
 // appendBlocks names each of the trace's blocks after the first of the prompt's hashes that covers all of it, so that

@@ -237,7 +237,7 @@ func TestAFullQueueDropsAndCounts(t *testing.T) {
 }
 
 func BenchmarkLineOf8000Tokens(b *testing.B) {
-	l, req := newLines(64, slog.New(slog.DiscardHandler)), &request{prompt: *tokens(strings.Repeat("q", 8000), 1).Prompt, input: 8000}
+	l, req := newLines(16, slog.New(slog.DiscardHandler)), &request{prompt: *tokens(strings.Repeat("q", 8000), 1).Prompt, input: 8000}
 	for b.Loop() {
 		for i := range req.prompt.Blocks {
 			req.prompt.Blocks[i].Lo++ // new text is the worst case
