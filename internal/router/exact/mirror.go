@@ -30,6 +30,7 @@ type Mirror struct {
 
 	departed []uint64 // a ring of the ids that went last
 	turn     int
+	offloads bool     // it has had an event about a lower tier
 	expiring []expiry // the oldest first
 
 	joined      bool // it has not seen the cache empty, so it may lack blocks that were stored before it began
@@ -58,7 +59,7 @@ func (m *Mirror) Reset(joined bool) {
 			m.drop(sh)
 		}
 	}
-	*m = Mirror{index: m.index, slot: m.slot, joined: joined, stateGroups: m.stateGroups, stateBlocks: m.stateBlocks}
+	*m = Mirror{index: m.index, slot: m.slot, joined: joined, offloads: m.offloads, stateGroups: m.stateGroups, stateBlocks: m.stateBlocks}
 }
 
 // Joined reports whether the mirror may lack blocks that were stored before it began.
@@ -163,6 +164,7 @@ func (m *Mirror) name(id uint64, p place, span int, l layer) bool {
 
 func (m *Mirror) layerOf(e *kv.Event) layer {
 	if e.StateGroups == 0 {
+		m.offloads = m.offloads || e.Tier != kv.GPU
 		return layer(e.Tier)
 	}
 	m.stateGroups = e.StateGroups
@@ -208,7 +210,6 @@ func (m *Mirror) Adopt(id uint64, prefix []kv.Hash) {
 func (m *Mirror) Remove(e *kv.Event) {
 	l := m.layerOf(e)
 	m.ids.warm(e.IDs)
-	m.ids.warm(m.departed[m.turn:min(m.turn+len(e.IDs), len(m.departed))])
 	for _, id := range e.IDs {
 		m.remove(id, l)
 	}
@@ -219,7 +220,11 @@ func (m *Mirror) remove(id uint64, l layer) {
 	if !known || e.copies(l) == 0 {
 		return
 	}
-	e = m.take(e, l)
+	if e = m.take(e, l); e.gone() && !m.offloads && len(m.departed) == rememberedIDs {
+		m.ids.delete(id) // by now an engine that offloads would have shown it
+		m.forget(e)
+		return
+	}
 	if m.ids.set(id, e); !e.gone() {
 		return
 	}

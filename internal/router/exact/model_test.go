@@ -215,6 +215,7 @@ func TestMemoryFollowsWhatIsHeld(t *testing.T) {
 	x := New()
 	m, long := wholeMirror(x, 0), count(3*maxSegmentBlocks)
 	m.Store(0, storeOf(long, 0, kv.GPU))
+	m.offloads = true
 	if got := match(m, long)[kv.GPU]; got != len(long) {
 		t.Fatalf("%d blocks of a prompt that spans segments", got)
 	}

@@ -62,8 +62,7 @@ func (t *table) warm(ids []uint64) {
 	var sink entry
 	for _, id := range ids {
 		if s := t.shardOf(id); len(s.slots) > 0 {
-			i := s.home(id)
-			sink ^= s.slots[i].entry ^ s.slots[(i+2)&(len(s.slots)-1)].entry
+			sink ^= s.slots[s.home(id)].entry
 		}
 	}
 	t.sink = sink
