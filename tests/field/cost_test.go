@@ -69,7 +69,7 @@ func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
 		})
 		g.awaitIdle()
 	}
-	send(0, 400) // enough to fill the engines' caches
+	send(0, g.config.Observability.RecentDecisions+100) // enough to fill those, and the engines' caches
 	before := liveHeap()
 	send(1, batch)
 	// The allowance is for buffers of connections. Keeping a name or a prompt takes 800 bytes a request.
