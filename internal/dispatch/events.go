@@ -47,7 +47,7 @@ func (d *Dispatcher) applyTurn(replica *fleet.Replica, rank int, events []kv.Eve
 // Bounds on the two sides' courtesy, so that neither starves nor spins for long.
 const (
 	maxYields = 64
-	maxSpins  = 1 << 14
+	maxSpins  = 1 << 17
 )
 
 // lockContended waits for the lock. A turn of events is shorter than it takes to put a thread to sleep and wake it, so
@@ -55,7 +55,12 @@ const (
 func (d *Dispatcher) lockContended() {
 	d.urgent.Add(1)
 	defer d.urgent.Add(-1)
-	for i := 0; i < maxSpins && d.applying.Load(); i++ { //nolint:revive // the condition is the work
+	for i, free := 0, 0; i < maxSpins && free < maxSpins>>8; i++ {
+		if d.applying.Load() {
+			free = 0
+		} else if free++; d.mu.TryLock() {
+			return
+		}
 	}
 	d.mu.Lock()
 }

@@ -28,11 +28,14 @@ func TestAHeadIsHeldForABoundedTimeAndTheRequestCanStillMove(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := httptest.NewRecorder()
 		r := &reply{w: w, kind: openai.Messages}
-		_, engine, opened := opening(r)
+		f, engine, opened := opening(r)
 		say := func(text, wantSent string) {
 			t.Helper()
 			_, _ = io.WriteString(engine, text)
-			if synctest.Wait(); w.Body.String() != wantSent || w.Flushed != (wantSent != "") {
+			synctest.Wait()
+			f.holding.Lock()
+			defer f.holding.Unlock()
+			if w.Body.String() != wantSent || w.Flushed != (wantSent != "") {
 				t.Fatalf("sent %q, want %q", w.Body, wantSent)
 			}
 		}
@@ -44,7 +47,7 @@ func TestAHeadIsHeldForABoundedTimeAndTheRequestCanStillMove(t *testing.T) {
 			t.Fatal("a stream without an event was taken for an answer")
 		}
 
-		f, engine, opened := opening(r)
+		f, engine, opened = opening(r)
 		say(": 3\n", ": 1\n: 2\n: 3\n")
 		say(`data: {"e`, ": 1\n: 2\n: 3\n")
 		say(`vent":1}`, ": 1\n: 2\n: 3\n")

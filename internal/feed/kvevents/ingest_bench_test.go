@@ -32,12 +32,12 @@ const (
 	storedPerSecond = 2_000_000
 )
 
-// churn is a fleet whose every batch stores one prompt and evicts the oldest, block by block, as vLLM announces it.
+// churn is a fleet whose every step evicts the oldest prompt, block by block as vLLM announces it, and stores another.
 type churn struct {
 	dispatcher *dispatch.Dispatcher
 	pool       *router.Pool
 	replicas   []*fleet.Replica
-	batches    [][]byte // in a cycle of twice what the caches hold
+	batches    [][2][]byte // in a cycle of twice what the caches hold
 	prompts    []kv.Prompt
 	next       int
 
@@ -78,8 +78,7 @@ func newChurn(b *testing.B) (c *churn, opening []byte) {
 		}
 		own := store(n, ownBlocks)
 		own.Parent, own.HasParent = system.Hashes[sharedBlocks-1], true
-		batch.Events = append(batch.Events, own)
-		c.batches = append(c.batches, encoder.Append(nil, &batch))
+		c.batches = append(c.batches, [2][]byte{encoder.Append(nil, &batch), encoder.Append(nil, &kvevent.Batch{Events: []kvevent.Event{own}})})
 		if n%7 == 0 {
 			tokens := slices.Concat(system.Tokens, own.Tokens)
 			c.prompts = append(c.prompts, kv.Prompt{Exact: true, Tokens: len(tokens) + 5, BlockTokens: 16, Blocks: kv.AppendBlocks(nil, kv.Root("m", "", ""), tokens, 16)})
@@ -99,9 +98,14 @@ func (c *churn) apply(b *testing.B, replica int, payload []byte) {
 	}
 }
 
-func (c *churn) step(b *testing.B) {
-	c.apply(b, c.next%ingestReplicas, c.batches[c.next%len(c.batches)])
+// step evicts and stores one prompt, and returns the time that the storing took.
+func (c *churn) step(b *testing.B) time.Duration {
+	replica, batches := c.next%ingestReplicas, c.batches[c.next%len(c.batches)]
 	c.next++
+	c.apply(b, replica, batches[0])
+	began := time.Now()
+	c.apply(b, replica, batches[1])
+	return time.Since(began)
 }
 
 // decide routes a request every half millisecond until ctx is done, and returns the times that took, in order.
@@ -173,10 +177,11 @@ func BenchmarkIngest(b *testing.B) {
 		return reached, float64(times[len(times)*99/100].Nanoseconds()) / 1e3
 	}
 	for b.Loop() {
-		began := threadTime()
+		began, storing := threadTime(), time.Duration(0)
 		for range len(c.batches) {
-			c.step(b)
+			storing += c.step(b)
 		}
+		b.ReportMetric(float64(len(c.batches)*ownBlocks)/storing.Seconds()/1e6, "Mblocks/s-storing")
 		b.ReportMetric(float64(len(c.batches)*ownBlocks)/(threadTime()-began).Seconds()/1e6, "Mblocks/core-s")
 		_, quiet := phase(0)
 		reached, busy := phase(storedPerSecond)
