@@ -42,7 +42,7 @@ func TestAWaiterIsWokenByAnEventByTimeOrByItsContext(t *testing.T) {
 			d.FirstToken(lease)
 			d.Done(lease, router.Succeeded, fleet.Usage{})
 		}
-		d.Reported(replica, []fleet.Load{fleet.Load{KVUsage: 0.6, CapacityTokens: 1000}}) // room for one prompt
+		d.Reported(replica, []fleet.Load{{KVUsage: 0.6, CapacityTokens: 1000}}) // room for one prompt
 		second := *first
 		first.Prompt = &kv.Prompt{Tokens: 600, BlockTokens: 600, Blocks: []kv.Hash{{Hi: 1}}}
 		holder, _ := d.Acquire(t.Context(), first)

@@ -161,11 +161,12 @@ func (p *promises) continuedBy(e *kv.Event) (prefix []kv.Hash) {
 			for n < len(e.Digests) && i+n < len(prompt) && follows(prompt, i+n, n) {
 				n++
 			}
-			if n < len(e.Digests) && i+n < len(prompt) {
+			switch {
+			case n < len(e.Digests) && i+n < len(prompt):
 				i += max(n-1, 0) // keeps the search linear in a prompt that repeats itself
-			} else if prefix != nil && prefix[len(prefix)-1] != prompt[i-1] {
+			case prefix != nil && prefix[len(prefix)-1] != prompt[i-1]:
 				return nil
-			} else {
+			default:
 				prefix = prompt[:i]
 			}
 		}
