@@ -36,10 +36,11 @@ test: ## Run the Go tests
 	go test ./...
 
 # These compute on one goroutine, or on several that share nothing, and take most of the race detector's time.
-NOT_RACED := /internal/(router|config|cli|sim/(engine|fleetsim)|bench/(calibrate|capacity|plan|report|workload)|prompt/(jinja|tokenizer)|wire/jsonview)(/|$$)
+NOT_RACED := /internal/(kv|router|config|cli|sim/(engine|fleetsim)|prompt/(chat|jinja|tokenizer)|wire/(jsonview|kvevent|openai|promtext))(/|$$)
+NOT_RACED := $(NOT_RACED)|/internal/bench/(calibrate|capacity|measure|plan|profile|report|workload)$$
 
 race: ## Run the tests of concurrent packages under the race detector
-	CGO_ENABLED=1 go test -race $$(go list ./... | grep -Ev '$(NOT_RACED)')
+	CGO_ENABLED=1 go test -race -vet=off -gcflags=all=-dwarf=false $$(go list ./... | grep -Ev '$(NOT_RACED)')
 
 race-all: ## Run all Go tests under the race detector
 	CGO_ENABLED=1 go test -race ./...
@@ -71,7 +72,8 @@ test-browser: chromium ## Drive the status page in headless Chromium, which root
 
 test-corpus: ## Compare templates and tokenizers with transformers' output in $INFERRAIL_CORPUS
 	@test -d "$(CORPUS)" || { echo "no corpus at $(CORPUS): set INFERRAIL_CORPUS to its folder" >&2; exit 1; }
-	INFERRAIL_CORPUS="$$(cd "$(CORPUS)" && pwd)" go test -tags corpus -run Corpus ./...
+	INFERRAIL_CORPUS="$$(cd "$(CORPUS)" && pwd)" go test -tags corpus -run Corpus \
+		$$(grep -rl --include '*.go' '^//go:build.*corpus' ./internal ./tests | xargs -n 1 dirname | sort -u)
 
 test-parity: $(VENV)/installed $(VLLM_VENV)/installed ## Compare token ids with vLLM's and SGLang's own code (needs the corpus)
 test-parity: .cache/vllm-$(PARITY_VLLM)/installed .cache/sglang-$(PARITY_SGLANG)/installed
