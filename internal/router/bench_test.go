@@ -19,6 +19,31 @@ func reportQuantiles(b *testing.B, took []time.Duration) {
 	b.ReportMetric(0, "ns/op") // it would count the making of requests
 	b.ReportMetric(float64(took[len(took)/2].Nanoseconds())/1e3, "p50-µs")
 	b.ReportMetric(float64(took[len(took)*99/100].Nanoseconds())/1e3, "p99-µs")
+	b.ReportMetric(float64(steadyP99(took[len(took)/2], len(took)).Nanoseconds())/1e3, "p99-µs-of-steady-work")
+}
+
+// steadyP99 is the p99 of n spells of work that each take the same time unless the machine interrupts them. On a
+// virtual machine that alone can be several times the median.
+func steadyP99(work time.Duration, n int) time.Duration {
+	var x uint64
+	spell := func(steps int) time.Duration {
+		start := time.Now()
+		for range steps {
+			x = kv.Mix(x + 1)
+		}
+		return time.Since(start)
+	}
+	const trial = 2000
+	quickest := spell(trial)
+	for range 100 {
+		quickest = min(quickest, spell(trial))
+	}
+	took := make([]time.Duration, n)
+	for i := range took {
+		took[i] = spell(int(trial * work / quickest))
+	}
+	slices.Sort(took)
+	return took[n*99/100]
 }
 
 // BenchmarkDecision times Route, which is lookup, choice, booking and the eviction it causes, for prompts of 8,000

@@ -49,11 +49,11 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 	c.Key, c.Slot, c.CacheTokens, c.Pace = t.Key, slot, t.Cache.CapacityTokens(), t.Pace(now)
 	c.Guard, c.Estimate, c.Score = "", policy.Estimate{}, 0
 
-	c.Match = r.predict(t, prompt)
+	r.predict(&c.Match, t, prompt)
 	if links := r.links[slot].Held; links > 0 {
 		c.Match[kv.GPU] = max(c.Match[kv.GPU], t.Reusable(prompt.Outline.Ends[links-1], prompt.Tokens))
 	}
-	if q := &r.quote; q.match != c.Match {
+	if q := &r.quote; !q.isFor(&c.Match) {
 		q.match = c.Match
 		q.prefill, q.load = req.arm().cost.Price(prompt.Tokens, q.match)
 	}
@@ -74,13 +74,15 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 	}
 }
 
-// predict returns what a target holds of the prompt that was last looked up, by keys of the prompt's own kind.
-func (r *Router) predict(t *target, prompt *kv.Prompt) kv.Match {
+// predict sets m to what a target holds of the prompt that was last looked up, by keys of the prompt's own kind.
+// Returning the array would copy it in wider words than it was written in, which stalls the CPU.
+func (r *Router) predict(m *kv.Match, t *target, prompt *kv.Prompt) {
 	slot := t.Cache.Slot()
 	if t.Mirrors(prompt) {
-		return t.Predict(prompt, r.blocks[slot], r.mirroredAt(slot))
+		t.Predict(m, prompt, r.blocks[slot], r.mirroredAt(slot))
+		return
 	}
-	return kv.Match{kv.GPU: t.Reusable(int(r.blocks[slot].Held)*prompt.BlockTokens, prompt.Tokens)}
+	m[kv.GPU], m[kv.CPU], m[kv.Disk] = t.Reusable(int(r.blocks[slot].Held)*prompt.BlockTokens, prompt.Tokens), 0, 0
 }
 
 func (r *Router) mirroredAt(slot int) *exact.Depth {
@@ -94,4 +96,8 @@ func (r *Router) mirroredAt(slot int) *exact.Depth {
 type quote struct {
 	match         kv.Match
 	prefill, load time.Duration
+}
+
+func (q *quote) isFor(m *kv.Match) bool {
+	return q.match[kv.GPU] == m[kv.GPU] && q.match[kv.CPU] == m[kv.CPU] && q.match[kv.Disk] == m[kv.Disk]
 }

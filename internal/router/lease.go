@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
@@ -61,7 +62,8 @@ func (r *Router) book(now time.Duration, d decision, waited time.Duration) *Leas
 	} else if req.Charged {
 		pool.budget.withdraw()
 	}
-	own := r.predict(t, prompt)
+	var own kv.Match
+	r.predict(&own, t, prompt)
 	l := &Lease{
 		Replica:      t.Replica,
 		Rank:         t.ShownRank(),

@@ -15,11 +15,12 @@ type prefills struct {
 	tokens     int
 	price      time.Duration
 	since      time.Duration // when the engine turned to the head
+	headPrice  time.Duration // here so that a decision reads no target's work
 }
 
 func (p *prefills) push(now time.Duration, w *Work) {
 	if p.tail == nil {
-		p.head, p.since = w, now
+		p.head, p.since, p.headPrice = w, now, w.Price
 	} else {
 		p.tail.next = w
 	}
@@ -37,7 +38,9 @@ func (p *prefills) remove(now time.Duration, w *Work) {
 		return
 	}
 	if w.prev == nil {
-		p.head, p.since = w.next, now
+		if p.head, p.since = w.next, now; p.head != nil {
+			p.headPrice = p.head.Price
+		}
 	} else {
 		w.prev.next = w.next
 	}
@@ -64,7 +67,7 @@ func (t *Target) finishPrefill(at time.Duration, w *Work) {
 
 // Drain finishes the unseen work that the target should be through with by now.
 func (t *Target) Drain(now time.Duration) {
-	if head := t.prefills.head; head != nil && !head.Stream || t.stream.promises.due != 0 { // small enough to inline
+	if t.prefills.streams < t.prefills.count || t.stream.promises.due != 0 { // small enough to inline
 		t.drainUnseen(now)
 	}
 }
@@ -97,7 +100,7 @@ func (t *Target) Queued(now time.Duration) (price time.Duration, requests int) {
 	if t.Drain(now); p.head == nil {
 		return 0, 0
 	}
-	return p.price - min(cost.Scale(now-p.since, 1/t.speed.Drain()), p.head.Price), p.count
+	return p.price - min(cost.Scale(now-p.since, 1/t.speed.Drain()), p.headPrice), p.count
 }
 
 // QueuedTokens counts the uncached tokens of the requests that Queued last counted.

@@ -156,12 +156,13 @@ func (t *Target) store(now time.Duration, e *kv.Event) bool {
 	return result != exact.Overflow
 }
 
-// Predict returns the tokens of the prompt last looked up that the engine would not compute, by the tier that they are
-// in. The target must mirror the prompt.
-func (t *Target) Predict(prompt *kv.Prompt, recorded index.Depth, mirrored *exact.Depth) (match kv.Match) {
+// Predict sets match to the tokens of the prompt last looked up that the engine would not compute, by the tier that they
+// are in. The target must mirror the prompt.
+func (t *Target) Predict(match *kv.Match, prompt *kv.Prompt, recorded index.Depth, mirrored *exact.Depth) {
 	s, size := &t.stream, prompt.BlockTokens
 	if s.promises.distrusted {
-		return kv.Match{kv.GPU: t.Reusable(int(recorded.Held)*size, prompt.Tokens)}
+		*match = kv.Match{kv.GPU: t.Reusable(int(recorded.Held)*size, prompt.Tokens)}
+		return
 	}
 	// A prompt that is on its way will be there by this one's turn, though no event can say so yet.
 	promised := recorded.Pinned
@@ -181,7 +182,6 @@ func (t *Target) Predict(prompt *kv.Prompt, recorded index.Depth, mirrored *exac
 			match[tier] = max(match[tier], t.Reusable(blocks[tier]*size, prompt.Tokens))
 		}
 	}
-	return match
 }
 
 // Holdings is what the indexes have of a target's cache.
