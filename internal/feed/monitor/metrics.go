@@ -17,7 +17,7 @@ const (
 	// on the thread that streams its tokens.
 	restPerScrape = 10
 	// The whole fleet's scrapes stay within these, which bounds what watching costs the gateway.
-	maxScrapesPerSecond     = 1100
+	maxScrapesPerSecond     = 700
 	maxScrapeBytesPerSecond = 128 << 20
 )
 

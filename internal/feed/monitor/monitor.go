@@ -101,9 +101,20 @@ func repeat(ctx context.Context, first time.Duration, step func() time.Duration)
 		case <-ctx.Done():
 			return
 		case <-timer.C:
-			timer.Reset(step())
+			timer.Reset(onBeat(step()))
 		}
 	}
+}
+
+// onBeat moves the end of a long pause to the nearest beat. Waking an idle process is a good part of a scrape's cost, so
+// the monitors of a large fleet wake in groups.
+func onBeat(pause time.Duration) time.Duration {
+	const beat = 20 * time.Millisecond
+	if pause < 5*beat {
+		return pause
+	}
+	end := time.Now().Add(pause)
+	return pause + end.Round(beat).Sub(end)
 }
 
 // trouble is a fault that is logged when it starts and when it ends.
