@@ -91,8 +91,17 @@ func TestQuestionsShareAConnectionAndCarryTheKey(t *testing.T) {
 			{ID: "org/m", Root: "/w/m", OwnedBy: "vllm", MaxModelLen: 4096, Raw: []byte(baseCard)},
 			{ID: "lora", Parent: "org/m", Raw: []byte(adapterCard)},
 		}
-		if !reflect.DeepEqual(cards, want) || load.Running != 3 || connections.Load() != 1 {
-			t.Errorf("got %+v and %+v over %d connections", cards, load, connections.Load())
+		if !reflect.DeepEqual(cards, want) || load.Running != 3 {
+			t.Errorf("h2c %v: got %+v and %+v", h2c, cards, load)
+		}
+		for range 20 {
+			if err := c.Health(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+		}
+		// net/http uses a new HTTP/2 connection before it pools it, so the next questions may dial again.
+		if n := connections.Load(); n > 1 && !h2c || n > 5 {
+			t.Errorf("h2c %v: 23 questions took %d connections", h2c, n)
 		}
 	}
 }
