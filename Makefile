@@ -36,7 +36,7 @@ test: ## Run the Go tests
 	go test ./...
 
 # These compute on one goroutine, or on several that share nothing, and take most of the race detector's time.
-NOT_RACED := /internal/(kv|router|config|cli|sim/(engine|fleetsim)|prompt/(chat|jinja|tokenizer)|wire/(jsonview|kvevent|openai|promtext))(/|$$)
+NOT_RACED := /internal/(kv|router|config|cli|sim/(engine|fleetsim)|wire/(jsonview|openai|promtext))(/|$$)
 NOT_RACED := $(NOT_RACED)|/internal/bench/(calibrate|capacity|measure|plan|profile|report|workload)$$
 
 race: ## Run the tests of concurrent packages under the race detector
