@@ -106,15 +106,16 @@ func repeat(ctx context.Context, first time.Duration, step func() time.Duration)
 	}
 }
 
-// onBeat moves the end of a long pause to the nearest beat. Waking an idle process is a good part of a scrape's cost, so
-// the monitors of a large fleet wake in groups.
+// onBeat moves the end of a long pause to the beat before or after it. Waking an idle process is a good part of a
+// scrape's cost, so the monitors of a large fleet wake in groups. Chance picks the beat: groups that met would otherwise
+// never part, and the fleet would end up scraped in bursts.
 func onBeat(pause time.Duration) time.Duration {
 	const beat = 20 * time.Millisecond
 	if pause < 5*beat {
 		return pause
 	}
 	end := time.Now().Add(pause)
-	return pause + end.Round(beat).Sub(end)
+	return pause + end.Add(rand.N(beat)).Truncate(beat).Sub(end)
 }
 
 // trouble is a fault that is logged when it starts and when it ends.
