@@ -103,7 +103,6 @@ func record(engines ...engine) (sum simserver.Record) {
 		sum.Aborted += r.Aborted
 		sum.Running += r.Running
 		sum.Waiting += r.Waiting
-		sum.Scrapes += r.Scrapes
 	}
 	return sum
 }

@@ -48,8 +48,16 @@ func echoEngine(b *testing.B, from engine, scrapes *atomic.Int64) engine {
 // BenchmarkWatching measures a gateway that has no clients and many engines, whose metrics pages are as large as vLLM's.
 // The baseline is this process, which then fetches the same pages as often with net/http and looks at none.
 func BenchmarkWatching(b *testing.B) {
+	for _, replicas := range []int{largestFreshFleet, 256} {
+		b.Run(strconv.Itoa(replicas), func(b *testing.B) { watch(b, max(scaled(replicas), 2)) })
+	}
+}
+
+// largestFreshFleet is the size up to which the budget of scrapes keeps reports within the default load.max_age.
+const largestFreshFleet = 160
+
+func watch(b *testing.B, replicas int) {
 	const smallestPage, largestPage, pageSizes, settle, window = 55_000, 93_000, 4, 3 * time.Second, 10 * time.Second
-	replicas := max(scaled(256), 2)
 	s := newSheet(b, "Watching %d replicas", replicas)
 	var engines []engine
 	for i := range pageSizes {
@@ -107,7 +115,12 @@ func BenchmarkWatching(b *testing.B) {
 	s.atLeast("kB in the smallest page", quantile(sizes, 0), smallestPage/1e3)
 	s.atLeast("kB in the largest", quantile(sizes, 1), largestPage/1e3)
 	s.exactly("healthy replicas", healthy, replicas)
-	s.note("replicas whose report was younger than load.max_age", float64(fresh))
+	const freshLabel = "replicas whose report was younger than load.max_age"
+	if replicas <= largestFreshFleet {
+		s.atLeast(freshLabel, float64(fresh), math.Floor(0.95*float64(replicas)))
+	} else {
+		s.note(freshLabel, float64(fresh))
+	}
 	s.atLeast("scrapes a second of the engine that got fewest", slowest, 2)
 	s.note("scrapes a second in all", rate)
 	s.atMost("cores", cores, 0.25)
