@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -102,6 +103,19 @@ func (g *gateway) model() modelStatus {
 		g.t.Fatalf("the models are %+v, want one", list.Models)
 	}
 	return list.Models[0]
+}
+
+func (g *gateway) patch(patch string) {
+	g.t.Helper()
+	var status struct{ Result string }
+	if g.ask(request{method: http.MethodPatch, path: "/admin/config", body: patch}, &status); status.Result != "applied" {
+		g.t.Errorf("the result of %s is %q", patch, status.Result)
+	}
+}
+
+// series returns the lines of the gateway's metrics page that start with prefix.
+func (g *gateway) series(prefix string) []string {
+	return slices.DeleteFunc(strings.Split(g.get("/metrics").body, "\n"), func(line string) bool { return !strings.HasPrefix(line, prefix) })
 }
 
 func (g *gateway) cordon(id, verb string) {

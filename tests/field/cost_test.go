@@ -70,6 +70,7 @@ func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
 		g.awaitIdle()
 	}
 	send(0, g.config.Observability.RecentDecisions+100) // enough to fill those, and the engines' caches
+	series := len(g.series("inferrail_"))
 	before := liveHeap()
 	send(1, batch)
 	// The allowance is for buffers of connections. Keeping a name or a prompt takes 800 bytes a request.
@@ -77,6 +78,9 @@ func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
 		t.Errorf("the heap grew by %d bytes over %d requests", grown, 2*batch)
 	} else {
 		t.Logf("the heap grew by %d bytes", grown)
+	}
+	if now := len(g.series("inferrail_")); now != series || now == 0 {
+		t.Errorf("%d series became %d", series, now)
 	}
 }
 

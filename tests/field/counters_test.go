@@ -50,6 +50,7 @@ func endEveryWay(t testing.TB, factor float64) {
 	storm := newGate()
 	upsets := []func(){
 		func() { f[0].set(probed(failing)) }, func() { d.list(f[0], f[2], f[3]) }, f[2].kill, func() { g.cordon(f[3].id, "cordon") },
+		func() { g.patch(`{"routing": {"default_policy": "cost_model"}}`) }, func() { g.patch(`{"routing": {"default_policy": null}}`) },
 		func() { f[0].set(probed(passing)) }, func() { f[2].restart() }, func() { g.cordon(f[3].id, "uncordon") }, func() { d.list(f...) },
 	}
 	calm := g.background(func() {

@@ -210,7 +210,7 @@ func (r response) served() bool {
 
 func (g *gateway) open(ctx context.Context, r request) (*http.Response, error) {
 	url := g.url + cmp.Or(r.path, chatPath)
-	if strings.HasPrefix(r.path, "/admin/") {
+	if strings.HasPrefix(r.path, "/admin/") || r.path == "/metrics" {
 		url = g.admin + r.path
 	}
 	req, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodPost), url, strings.NewReader(r.body))

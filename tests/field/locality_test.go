@@ -152,6 +152,10 @@ func TestLastingDisagreementOnTokensIsCountedAndLoggedOnce(t *testing.T) {
 	if m := g.model(); m.Keys != "content" || m.Disagreed < 16 || len(m.Demoted) != 1 {
 		t.Errorf("the model is %+v", m)
 	}
+	want := []string{`inferrail_tokenizer_demoted_kinds{model="m"} 1`}
+	if got := g.series("inferrail_tokenizer_demoted_kinds"); !slices.Equal(got, want) {
+		t.Errorf("the metrics show %q, want %q", got, want)
+	}
 	if g.logged("keep differing") != 1 || g.logged("a constant +25 tokens") != 1 || g.logged("likely cause is another chat template") != 1 {
 		t.Error("want one line in the log, with the difference and its cause")
 	}
