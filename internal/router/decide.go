@@ -98,6 +98,7 @@ type quote struct {
 	prefill, load time.Duration
 }
 
+// isFor compares tier by tier, since == would read the array in wider words than predict has just written.
 func (q *quote) isFor(m *kv.Match) bool {
 	return q.match[kv.GPU] == m[kv.GPU] && q.match[kv.CPU] == m[kv.CPU] && q.match[kv.Disk] == m[kv.Disk]
 }
