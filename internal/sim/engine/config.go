@@ -18,6 +18,7 @@ type Config struct {
 	PrefixCaching       bool
 	Latency             Latency
 	Offload             Offload
+	Transfer            Transfer
 	Events              bool // collect the changes to the cache, for Engine.Events
 }
 
@@ -32,6 +33,7 @@ func DefaultConfig() Config {
 		PrefixCaching:       true,
 		Latency:             DefaultLatency(),
 		Offload:             Offload{CPULoadToken: DefaultCPULoadToken, DiskLoadToken: DefaultDiskLoadToken},
+		Transfer:            DefaultTransfer(),
 	}
 }
 
@@ -55,6 +57,9 @@ func (c Config) Validate() error {
 		return err
 	}
 	if err := c.Offload.validate(c.PrefixCaching); err != nil {
+		return err
+	}
+	if err := c.Transfer.validate(); err != nil {
 		return err
 	}
 	if c.MaxNumBatchedTokens < c.MaxNumSeqs {

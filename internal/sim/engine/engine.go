@@ -31,6 +31,10 @@ type Engine struct {
 	cpuIdleAt, diskIdleAt time.Duration // when the loads begun so far end
 	pending, published    batch
 
+	holding            queue         // finished requests whose blocks another engine is to read
+	linkIdleAt         time.Duration // when the transfers begun so far have sent their last byte
+	allocated, arrived []*Request    // the result of Transfers
+
 	stepping bool
 	stepEnd  time.Duration // of the current step, or else the last
 	yielded  []*Request    // EndStep's result
@@ -41,16 +45,19 @@ type Engine struct {
 type Stats struct {
 	Running    int
 	Waiting    int // those that wait for a load included
-	UsedBlocks int // held by running and loading requests, out of NumBlocks - 1
+	Holding    int // finished, with their blocks kept for another engine
+	UsedBlocks int // held by running, loading and holding requests, out of NumBlocks - 1
 
-	Finished    int64
-	Aborted     int64
-	Preemptions int64
+	Finished      int64
+	Aborted       int64
+	Preemptions   int64
+	ExpiredLeases int64
 	// The prefix cache counters cover a request's first admission only.
 	PrefixQueryTokens int64
 	PrefixHitTokens   int64 // on the GPU
 	CPUHitTokens      int64 // loaded from the CPU tier
 	DiskHitTokens     int64 // loaded from the disk, and not counted as the CPU's
+	TransferredTokens int64 // received from other engines
 	// Tokens computed, in prefill and decode alike, by all the steps begun.
 	ComputedTokens int64
 }
@@ -85,7 +92,7 @@ func (e *Engine) Add(r *Request, now time.Duration) error {
 }
 
 // Abort withdraws a request: at once, unless it is running in a step, which it leaves at the end and without a token.
-// The blocks it computed stay cached. Aborting a request that is done does nothing.
+// The blocks it computed stay cached. Aborting a request that has finished only releases what it holds.
 func (e *Engine) Abort(r *Request) {
 	switch {
 	case r.state == waiting:
@@ -102,6 +109,7 @@ func (e *Engine) Abort(r *Request) {
 		e.running = slices.Delete(e.running, i, i+1)
 		e.retire(r)
 	default:
+		e.Release(r)
 		return
 	}
 	e.stats.Aborted++
@@ -121,6 +129,7 @@ func (e *Engine) ResetPrefixCache() bool {
 func (e *Engine) Stats() Stats {
 	stats := e.stats
 	stats.Running, stats.Waiting, stats.UsedBlocks = len(e.running), e.waiting.len+len(e.loading), e.pool.used()
+	stats.Holding = e.holding.len
 	return stats
 }
 

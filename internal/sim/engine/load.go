@@ -29,7 +29,7 @@ func (e *Engine) lookupLower(r *Request, from, most int) (blocks, onDisk int) {
 // onItsWay reports whether another request is loading r's block at index i, which r can then hit on the GPU.
 func (e *Engine) onItsWay(r *Request, i int) bool {
 	return slices.ContainsFunc(e.loading, func(l *Request) bool {
-		return l.stored <= i && i < len(l.held) && l.blockHash(i) == r.blockHash(i)
+		return l.Remote == Local && l.stored <= i && i < len(l.held) && l.blockHash(i) == r.blockHash(i)
 	})
 }
 
@@ -92,7 +92,10 @@ func (e *Engine) admitLoaded(s *step) (room bool) {
 func (e *Engine) idleUntil(start time.Duration) time.Duration {
 	end := start + loadPoll
 	for _, r := range e.loading {
-		end = min(end, max(r.loadedAt, start))
+		// One that is loaded may lack the room that finished requests hold, and only time frees that.
+		if r.loadedAt > start || e.holding.len == 0 {
+			end = min(end, max(r.loadedAt, start))
+		}
 	}
 	return end
 }

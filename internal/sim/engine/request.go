@@ -14,10 +14,16 @@ type Request struct {
 	// Blocks names the full blocks of the prompt followed by the output. It may stop short, as it does in a trace that
 	// says nothing of outputs: the remaining blocks take up cache like any others, but only this request can hit them.
 	Blocks []kv.Hash
+	// Hold keeps its blocks in use after it finishes, for another engine to read. It is then done only once they are
+	// released or their lease ends.
+	Hold bool
+	// Remote has the part of the prompt that is not cached here come from another engine. It waits meanwhile.
+	Remote Remote
 	// Owner lets the caller find its own record when the request comes back from EndStep.
 	Owner any
 
 	state    state
+	inbound  inbound
 	progress Progress
 	serial   uint64 // its place in the order of arrival
 
@@ -29,8 +35,9 @@ type Request struct {
 
 	firstUsed, offered int           // the range of its blocks that it has loaded from the lower tiers or offered to them
 	loadedAt           time.Duration // when its latest load ends
+	heldUntil          time.Duration // the end of its lease
 
-	prev, next *Request // in the waiting queue
+	prev, next *Request // in the waiting queue, or among those holding
 }
 
 type state uint8
@@ -38,17 +45,19 @@ type state uint8
 const (
 	fresh state = iota
 	waiting
-	loading // its hit in a lower tier is on its way to the GPU
+	loading // its hit in a lower tier, or another engine's KV, is on its way to the GPU
 	running
 	leaving // aborted in the middle of a step
+	holding // finished, with its blocks kept for another engine
 	done
 )
 
 // Progress is what has become of a request. Times are on the caller's timeline.
 type Progress struct {
-	Generated    int // output tokens so far
-	CachedTokens int // the hit at its first admission, in all tiers
-	Preemptions  int
+	Generated         int // output tokens so far
+	CachedTokens      int // the hit at its first admission, in all tiers
+	TransferredTokens int // of the prompt, those that another engine is to send
+	Preemptions       int
 
 	Arrived    time.Duration
 	Scheduled  time.Duration // the start of its first step

@@ -23,12 +23,15 @@ func (e *Engine) BeginStep(now time.Duration) (end time.Duration, ok bool) {
 		panic("engine: BeginStep during a step")
 	}
 	s := step{start: max(now, e.stepEnd), budget: e.config.MaxNumBatchedTokens}
+	e.allocated, e.arrived = e.allocated[:0], e.arrived[:0]
 	if len(e.running) == 0 && len(e.loading) == 0 {
 		if e.waiting.head == nil {
 			return 0, false
 		}
 		s.start = max(s.start, e.waiting.head.progress.Arrived)
 	}
+	e.Expire(s.start)
+	e.noteArrivals(s.start)
 	e.continueRunning(&s)
 	if !s.preempted && e.admitLoaded(&s) {
 		e.admitWaiting(&s)
@@ -57,6 +60,10 @@ func (e *Engine) EndStep() []*Request {
 	for i, r := range e.running {
 		if r.state == running && r.computed == r.tokens() {
 			e.yield(r)
+		}
+		if r.Hold && r.Finished() {
+			e.hold(r, e.stepEnd)
+			continue
 		}
 		if r.state == leaving || r.Finished() {
 			e.retire(r)
@@ -126,18 +133,21 @@ func (e *Engine) admitWaiting(s *step) {
 		// There must be room for the whole prompt, though blocks are taken chunk by chunk and none is set aside.
 		hits, shared := e.lookup(r)
 		need := e.config.blocksFor(r.tokens()) - shared
-		if e.onItsWay(r, len(hits)) {
+		if !r.expectsKV() && e.onItsWay(r, len(hits)) {
 			continue
 		}
 		if need > e.pool.free {
 			return
 		}
 		switch first, _ := e.lookupLower(r, len(hits), 1); {
-		case first == 0:
+		case first == 0 && !r.expectsKV():
 			e.admit(r, hits)
 			e.start(s, r)
 		case need+e.promised() > e.pool.free:
 			return
+		case r.expectsKV():
+			e.admit(r, hits)
+			e.startTransfer(r, s.start)
 		default:
 			e.admit(r, hits)
 			e.startLoad(r, s.start)
