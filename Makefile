@@ -200,3 +200,5 @@ $(VLLM_VENV)/installed: tests/engines/requirements.txt
 .cache/sglang-%/installed: | $(VLLM_VENV)/installed
 	$(VLLM_VENV)/bin/pip install --quiet --no-compile --no-deps --upgrade --target $(@D) sglang==$* 'meteorjson>=3.13,<4'
 	touch $@
+
+-include make/*.mk

@@ -1,4 +1,4 @@
-# Every key, at its default. Only the names and urls are examples, and only one url is required.
+# Every key, at its default. Only the names, urls and the digest are examples, and only one url is required.
 # Keep the keys that you change, and test the result with: inferrail check --config FILE
 # docs/configuration.md is the reference. Relative paths start at this file's folder.
 
@@ -7,6 +7,11 @@ server:
   admin_listen: 127.0.0.1:9090
   metrics_listen: ""             # a port for /metrics alone, which needs no token
   admin_token_file: ""           # holds a bearer token; required when admin_listen is not loopback
+  tls:                           # of the client port; the files are read again when they change
+    cert_file: ""
+    key_file: ""
+    client_ca_file: ""           # with it, clients must show a certificate
+  admin_tls: {cert_file: "", key_file: "", client_ca_file: ""}
   max_body_bytes: 64MiB
   max_buffered_bytes: 512MiB     # all request bodies in memory together
   request_timeout: 10m           # for the upload and a stream's first event; never cuts a running answer
@@ -23,6 +28,8 @@ upstream:
   idle_timeout: 4s               # keep it under the engines' own 5s
   max_idle_connections: 1024     # per replica
   ca_file: ""                    # authorities to trust for https engines, besides the system's
+  cert_file: ""                  # a client certificate, for engines that ask for one
+  key_file: ""
 
 # Optional: models are learned from the engines. An entry adds what they do not publish.
 models:
@@ -38,6 +45,7 @@ models:
     chat_template_kwargs: {}     # such as {enable_thinking: false}
     block_size: 0                # tokens in a KV block; 0 learns it
     cost_model: {}               # any keys of routing.cost_model; the rest are inherited
+    ttft_objective: 0            # 0 is routing.ttft_objective
 
 replicas:
   - url: http://127.0.0.1:8000
@@ -48,6 +56,8 @@ replicas:
     kv_capacity_blocks: 0        # 0 learns it
     api_key_file: ""             # holds the engine's --api-key
     data_parallel_size: 0        # 0 learns it
+    role: ""                     # prefill or decode; "" is both
+    bootstrap_port: 0            # of an SGLang prefill engine; 0 is 8998
     kv_events:                   # of rank 0; with none set, the engine is asked
       endpoint: ""               # such as tcp://*:5557, where * is the engine's host
       listen: ""                 # in place of endpoint, for an engine that connects out
@@ -67,6 +77,47 @@ discovery:
       api_key_file: ""
       data_parallel_size: 0
       kv_events: {endpoint: "", listen: "", replay_endpoint: ""}
+      role: ""
+      bootstrap_port: 0
+  kubernetes:                    # each endpoint of the Service becomes a replica
+    - name: pods
+      service: vllm
+      namespace: ""              # "" is the gateway's own
+      port: ""                   # a number or a name; "" if the Service has only one
+      scheme: http
+      kubeconfig: ""             # "" is the pod's service account, or outside a cluster the usual file
+      resync: 1m
+      # These are as for a replica, and apply to each.
+      models: []
+      max_concurrency: 0
+      max_pending: 0
+      kv_capacity_blocks: 0
+      api_key_file: ""
+      data_parallel_size: 0
+      kv_events: {endpoint: "", listen: "", replay_endpoint: ""}
+      role: ""
+      bootstrap_port: 0
+
+# Optional. With any tenant listed, every request needs a key. A limit of 0 is none.
+tenants:
+  - name: search
+    keys_sha256:                 # inferrail keygen makes a key and its digest
+      - "0000000000000000000000000000000000000000000000000000000000000000"
+    models: []                   # that it may use; [] is all
+    isolate_cache: false         # true shares no cached prompt with other tenants
+    requests_per_minute: 0
+    tokens_per_minute: 0         # prompt and output together
+    burst_requests: 0            # 0 is one minute's quota
+    burst_tokens: 0
+    max_concurrency: 0
+    priority: normal             # low, normal or high
+    weight: 1                    # its share of the router's queue
+    ttft_objective: 0            # 0 is the model's
+
+cluster:                         # for several gateways in front of the same engines
+  redis_url: ""                  # of a Valkey or Redis, such as redis://valkey:6379
+  redis_password_file: ""
+  name: inferrail                # keeps apart the clusters that use one store
 
 routing:
   # fleet_cost, cost_model, kv_aware, prefix_hash, least_request, p2c, round_robin or random
@@ -77,6 +128,8 @@ routing:
   queue:                         # where fleet_cost holds a request whose best replica is busy
     max_length: 4096             # 0 turns the queue off
     max_wait: 1m                 # then the request goes to its best replica anyway
+  ttft_objective: 0              # such as 2s: a request that cannot have its first token by then is refused
+  min_split_tokens: 256          # a request with less to compute skips the prefill replicas
   cost_model:                    # u new tokens after c cached ones cost token*u + pair*u*(c + u/2) + fixed
     prefill_token_secs: 0.0001
     prefill_pair_secs: 3.3e-9

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/dispatch"
@@ -40,6 +41,8 @@ type Model struct {
 	Keyer     *prompt.Keyer
 	BlockSize int
 	MaxTokens int // the longest context of any of its engines, and no limit if one does not say
+	// Objective is for the time to first token, and 0 if there is none.
+	Objective time.Duration
 
 	weights string // the first of the names under which an engine serves these very weights
 	chain   string // the name that its prompts' hashes start from: its own weights', or its base model's
@@ -83,7 +86,8 @@ func (c *Catalog) Prepare() {
 	defer c.mu.Unlock()
 	c.rebuild()
 	if slices.ContainsFunc(c.engines, func(e *Engine) bool { return len(e.configured) == 0 }) ||
-		slices.ContainsFunc(c.config.Discovery.DNS, func(g config.DNSGroup) bool { return len(g.Models) == 0 }) {
+		slices.ContainsFunc(c.config.Discovery.DNS, func(g config.DNSGroup) bool { return len(g.Models) == 0 }) ||
+		slices.ContainsFunc(c.config.Discovery.Kubernetes, func(g config.KubernetesGroup) bool { return len(g.Models) == 0 }) {
 		c.source(c.config, settingsOf(c.config, "", ""), Card{})
 	}
 }
@@ -209,6 +213,7 @@ func (c *Catalog) build(d, base *draft, previous *Model) *Model {
 		// would only make the index larger.
 		BlockSize: cmp.Or(settings.BlockSize, max(base.blockSize, fleet.DefaultBlockSize)),
 		MaxTokens: d.maxTokens,
+		Objective: settings.TTFTObjective,
 		weights:   d.weights,
 		aliases:   settings.Aliases,
 		card:      d.card,

@@ -18,7 +18,7 @@ const MaxPatchBytes = maxFileBytes
 
 // isLive reports whether a section or key can change while the gateway runs.
 func isLive(path string) bool {
-	return slices.Contains([]string{"models", "replicas", "routing", "health", "retry", "logging.log_prompts"}, path)
+	return slices.Contains([]string{"models", "replicas", "tenants", "routing", "health", "retry", "logging.log_prompts"}, path)
 }
 
 // Changes compares a config with the next. It returns the keys among the differences that only a restart can change, and
@@ -82,7 +82,16 @@ func (c *Config) Patch(patch []byte, dir string) (next *Config, warnings []strin
 
 func (c *Config) lendSecrets(r *report, next *Config, dir string) {
 	next.Server.AdminToken, next.Upstream.RootCAs = c.Server.AdminToken, c.Upstream.RootCAs
+	next.Cluster.RedisPassword = c.Cluster.RedisPassword
 	keys := map[string]Secret{"": ""}
+	for _, g := range c.Discovery.Kubernetes {
+		if g.APIKeyFile != "" {
+			keys[g.APIKeyFile] = g.APIKey
+		}
+	}
+	for i := range next.Discovery.Kubernetes {
+		next.Discovery.Kubernetes[i].APIKey = keys[next.Discovery.Kubernetes[i].APIKeyFile]
+	}
 	for _, rep := range c.Replicas {
 		if rep.APIKeyFile != "" {
 			keys[rep.APIKeyFile] = rep.APIKey

@@ -200,7 +200,7 @@ func TestEveryKeyIsEitherLiveOrNamedAsNeedingARestart(t *testing.T) {
 		}
 		parts := strings.FieldsFunc(k.path, func(c rune) bool { return c == '.' || c == '[' })
 		var want []string
-		if !slices.Contains([]string{"models", "replicas", "routing", "health", "retry"}, parts[0]) && k.path != "logging.log_prompts" {
+		if !slices.Contains([]string{"models", "replicas", "tenants", "routing", "health", "retry"}, parts[0]) && k.path != "logging.log_prompts" {
 			want = []string{parts[0] + "." + parts[1]}
 		}
 		if got, changed := old.Changes(next); !changed || !slices.Equal(got, want) {

@@ -5,7 +5,6 @@
 package config
 
 import (
-	"crypto/x509"
 	"time"
 )
 
@@ -28,6 +27,8 @@ type Config struct {
 
 	Discovery     Discovery     `yaml:"discovery"`
 	Observability Observability `yaml:"observability"`
+	Tenants       []Tenant      `yaml:"tenants"`
+	Cluster       Cluster       `yaml:"cluster"`
 
 	// Generation numbers the configs that one gateway has had in effect, from 1.
 	Generation uint64 `yaml:"-"`
@@ -42,6 +43,8 @@ type Server struct {
 	// AdminTokenFile is required when AdminListen is not loopback. Load reads it into AdminToken.
 	AdminTokenFile string `yaml:"admin_token_file"`
 	AdminToken     Secret `yaml:"-"`
+	TLS            TLS    `yaml:"tls"`
+	AdminTLS       TLS    `yaml:"admin_tls"`
 	MaxBodyBytes   int64  `yaml:"max_body_bytes" min:"1" max:"2GiB"`
 	// MaxBufferedBytes is for all the bodies in memory together.
 	MaxBufferedBytes int64 `yaml:"max_buffered_bytes" min:"1" max:"1024GiB"`
@@ -56,19 +59,6 @@ type Server struct {
 	ShutdownTimeout time.Duration `yaml:"shutdown_timeout"`
 
 	ReloadInterval time.Duration `yaml:"reload_interval"`
-}
-
-// Upstream is how engines are reached.
-type Upstream struct {
-	HTTP2          bool          `yaml:"http2"`
-	ConnectTimeout time.Duration `yaml:"connect_timeout" min:"1ms"`
-	// IdleTimeout is under the 5 s at which engines close idle connections, so that we close first.
-	IdleTimeout time.Duration `yaml:"idle_timeout" min:"1ms"`
-	// MaxIdleConnections is per replica.
-	MaxIdleConnections int `yaml:"max_idle_connections"`
-	// CAFile holds authorities to trust besides the system's. Load reads it into RootCAs, which is otherwise nil.
-	CAFile  string         `yaml:"ca_file"`
-	RootCAs *x509.CertPool `yaml:"-"`
 }
 
 // Model holds what engines do not publish about a model. Models need no entry to be served.
@@ -93,6 +83,9 @@ type Model struct {
 
 	Split  []Arm    `yaml:"split"`
 	Shadow []string `yaml:"shadow"`
+
+	// TTFTObjective is 0 for Routing.TTFTObjective.
+	TTFTObjective time.Duration `yaml:"ttft_objective"`
 }
 
 // Arm is one policy's share of a split.
@@ -119,13 +112,18 @@ type Replica struct {
 	// DataParallelSize is 0 when it is learned from the engine.
 	DataParallelSize int      `yaml:"data_parallel_size" max:"512"`
 	KVEvents         KVEvents `yaml:"kv_events"`
-	// Address is set for a member of a DNS group: the ip:port to connect to, whatever the URL's host.
+	// Role is prefill, decode or both, and "" for both.
+	Role string `yaml:"role"`
+	// BootstrapPort is that of an SGLang prefill engine, and 0 for its default.
+	BootstrapPort int `yaml:"bootstrap_port" max:"65535"`
+	// Address is set for a member of a group: the ip:port to connect to, whatever the URL's host.
 	Address string `yaml:"-"`
 }
 
 // Discovery lists other sources of replicas.
 type Discovery struct {
-	DNS []DNSGroup `yaml:"dns"`
+	DNS        []DNSGroup        `yaml:"dns"`
+	Kubernetes []KubernetesGroup `yaml:"kubernetes"`
 }
 
 // DNSGroup is a host name whose every address is a replica. The keys that it shares with Replica apply to each.
@@ -144,6 +142,8 @@ type DNSGroup struct {
 	APIKey           Secret   `yaml:"-"`
 	DataParallelSize int      `yaml:"data_parallel_size" max:"512"`
 	KVEvents         KVEvents `yaml:"kv_events"`
+	Role             string   `yaml:"role"`
+	BootstrapPort    int      `yaml:"bootstrap_port" max:"65535"`
 }
 
 // KVEvents is where rank 0 of an engine has its event sockets, in ZeroMQ's notation. With the zero value, the engine is asked.
@@ -169,6 +169,10 @@ type Routing struct {
 	KVAware           KVAware    `yaml:"kv_aware"`
 	HotPrefix         HotPrefix  `yaml:"hot_prefix"`
 	Queue             Queue      `yaml:"queue"`
+	// TTFTObjective is 0 if no request is to be refused for being late.
+	TTFTObjective time.Duration `yaml:"ttft_objective"`
+	// MinSplitTokens is the least that a request must have to compute for a prefill replica to be used.
+	MinSplitTokens int `yaml:"min_split_tokens"`
 
 	Split  []Arm    `yaml:"split"`
 	Shadow []string `yaml:"shadow"`

@@ -24,21 +24,6 @@ func fieldsOf(section reflect.Type) []field {
 	return fields
 }
 
-// unsupported reports whether a key is reserved for something that this release lacks and cannot safely ignore.
-func unsupported(section reflect.Type, key string) bool {
-	switch section {
-	case reflect.TypeFor[Config]():
-		return key == "tenants" || key == "cluster"
-	case reflect.TypeFor[Server]():
-		return key == "tls"
-	case reflect.TypeFor[Replica]():
-		return key == "role"
-	case reflect.TypeFor[Discovery]():
-		return key == "kubernetes"
-	}
-	return false
-}
-
 // decode stores n in v. A value that is empty or wrong leaves v as it was. The yaml package's own decoder would do
 // for types, but it knows neither paths nor fixes, and refuses a quoted number.
 func decode(r *report, n *yaml.Node, v reflect.Value, path string, tag reflect.StructTag) {
@@ -87,10 +72,6 @@ func decodeSection(r *report, n *yaml.Node, v reflect.Value, path string) {
 			r.lines[at] = e.line
 			decode(r, e.value, v.FieldByIndex(fields[i].Index), at, fields[i].Tag)
 		case i >= 0, path == "" && strings.HasPrefix(e.key, "x-"): // As in Compose, x- keys are a home for anchors.
-		case unsupported(v.Type(), e.key):
-			if !isEmpty(e.value) {
-				r.failAtf(e.line, at, "not supported by this release, and not safe to ignore: remove it")
-			}
 		case hasNoBreakSpace(e.key):
 			r.failAtf(e.line, "", noBreakSpace)
 		default:

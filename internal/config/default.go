@@ -43,6 +43,8 @@ func Default() *Config {
 			KVAware:    KVAware{CacheWeight: 1, LoadWeight: 0.5},
 			HotPrefix:  HotPrefix{Blocks: 4, Window: 10 * time.Second, Utilization: 0.5},
 			Queue:      Queue{MaxLength: 4096, MaxWait: time.Minute},
+
+			MinSplitTokens: 256,
 		},
 		Health: Health{
 			Interval:           time.Second,
@@ -64,5 +66,6 @@ func Default() *Config {
 		Index:         Index{DefaultCapacityBlocks: 16384, KVEvents: true},
 		Observability: Observability{TraceSampleRatio: 1, RecentDecisions: 1024, Recording: Recording{BlockSize: 16, MaxBytes: 1 << 30}},
 		Logging:       Logging{Level: "info", Format: "text"},
+		Cluster:       Cluster{Name: "inferrail"},
 	}
 }

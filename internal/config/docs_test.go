@@ -4,6 +4,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,6 +42,8 @@ func defaults() *Config {
 	cfg.Models = []Model{{Name: "Qwen/Qwen3-8B", ChatTemplateContentFormat: "auto"}}
 	cfg.Replicas = []Replica{{ID: "127.0.0.1:8000", URL: "http://127.0.0.1:8000"}}
 	cfg.Discovery.DNS = []DNSGroup{{Name: "pool", URL: "http://engines.internal:8000", Refresh: defaultRefresh}}
+	cfg.Discovery.Kubernetes = []KubernetesGroup{{Name: "pods", Service: "vllm", Scheme: "http", Resync: defaultResync}}
+	cfg.Tenants = []Tenant{{Name: "search", KeysSHA256: []string{strings.Repeat("0", 64)}, Priority: "normal", Weight: 1}}
 	return cfg
 }
 
@@ -92,7 +95,7 @@ func TestTheDocsHaveEveryKeyAtItsDefault(t *testing.T) {
 	documented := map[string]string{}
 	for _, section := range strings.Split(doc, "\n## ") {
 		title, _, _ := strings.Cut(section, "\n")
-		if title == "models" || title == "replicas" || title == "discovery.dns" {
+		if title == "models" || title == "replicas" || title == "tenants" || strings.HasPrefix(title, "discovery.") {
 			title = item(title, 0)
 		}
 		for _, row := range rows.FindAllStringSubmatch(section, -1) {
@@ -107,8 +110,8 @@ func TestTheDocsHaveEveryKeyAtItsDefault(t *testing.T) {
 			continue
 		}
 		want := k.value
-		if _, name, _ := strings.Cut(k.path, "[0]."); name == "name" || name == "url" || name == "id" {
-			want = reflect.ValueOf("")
+		if _, name, _ := strings.Cut(k.path, "[0]."); slices.Contains([]string{"name", "url", "id", "service", "keys_sha256"}, name) {
+			want = reflect.Zero(want.Type())
 		}
 		r, got := newReport("docs"), reflect.New(want.Type()).Elem()
 		if n, _ := parseYAML(r, []byte(text)); n != nil {

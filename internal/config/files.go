@@ -45,6 +45,8 @@ func readSecrets(r *report, c *Config, dir string) {
 		g := &c.Discovery.DNS[i]
 		g.APIKey = readSecret(r, item("discovery.dns", i)+".api_key_file", &g.APIKeyFile, dir)
 	}
+	readKubernetesFiles(r, c.Discovery.Kubernetes, dir)
+	readClusterFiles(r, &c.Cluster, dir)
 	c.Upstream.RootCAs = readCAs(r, "upstream.ca_file", &c.Upstream.CAFile, dir)
 }
 

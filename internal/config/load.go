@@ -81,7 +81,7 @@ func fromNode(r *report, root *yaml.Node, o Overrides) *Config {
 	}
 	override(r, cfg, o)
 	validate(r, cfg)
-	if len(cfg.Replicas) == 0 && len(cfg.Discovery.DNS) == 0 {
+	if len(cfg.Replicas) == 0 && len(cfg.Discovery.DNS) == 0 && len(cfg.Discovery.Kubernetes) == 0 {
 		reportNoReplica(r)
 	}
 	return cfg

@@ -31,7 +31,18 @@ func (c *Config) RouterConfig() router.Config {
 		MaxLoadAge:            c.Load.MaxAge,
 		MaxQueueLength:        c.Routing.Queue.MaxLength,
 		MaxQueueWait:          c.Routing.Queue.MaxWait,
+		MinSplitTokens:        c.Routing.MinSplitTokens,
 	}
+}
+
+// RoleOf returns the role that a validated role key names.
+func RoleOf(name string) fleet.Role {
+	for _, role := range [...]fleet.Role{fleet.Prefill, fleet.Decode} {
+		if name == role.String() {
+			return role
+		}
+	}
+	return fleet.Both
 }
 
 // PolicySettings returns the policies' settings for a model whose engines have the speed m.

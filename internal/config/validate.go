@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/policy"
 	"github.com/inferrail/inferrail/internal/wire/zmtp"
 )
@@ -39,7 +40,11 @@ func validate(r *report, c *Config) {
 			l.MaxAge, l.ScrapeInterval*5/2)
 	}
 
-	validateDNS(r, c.Discovery.DNS, aliases)
+	groups := map[string]string{}
+	validateDNS(r, c.Discovery.DNS, aliases, groups)
+	validateKubernetes(r, c.Discovery.Kubernetes, aliases, groups)
+	validateTenants(r, c.Tenants)
+	validateCluster(r, &c.Cluster)
 	if endpoint := c.Observability.OTLPEndpoint; endpoint != "" {
 		if u, err := url.Parse(endpoint); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 			r.failf("observability.otlp_endpoint", "not an http or https URL: write one such as http://collector:4318")
@@ -138,6 +143,7 @@ func validateReplicas(r *report, replicas []Replica, aliases map[string]string) 
 		rep, path := &replicas[i], item("replicas", i)
 		validateServed(r, path+".models", rep.Models, aliases)
 		validateEvents(r, path+".kv_events", rep.KVEvents, false)
+		validateRole(r, path, rep.Role, rep.BootstrapPort)
 		if len(rep.ID) > maxIDBytes || !isVisibleASCII(rep.ID) {
 			r.failf(path+".id", "%s cannot go in a header: use up to %d ASCII characters and no space", quote(rep.ID), maxIDBytes)
 		}
@@ -160,19 +166,16 @@ func validateReplicas(r *report, replicas []Replica, aliases map[string]string) 
 	}
 }
 
-func validateDNS(r *report, groups []DNSGroup, aliases map[string]string) {
-	taken := map[string]string{}
+func validateDNS(r *report, groups []DNSGroup, aliases, taken map[string]string) {
 	for i := range groups {
 		g, path := &groups[i], item("discovery.dns", i)
-		validateName(r, path+".name", g.Name, taken)
+		validateGroupName(r, path+".name", g.Name, taken)
+		validateRole(r, path, g.Role, g.BootstrapPort)
 		validateServed(r, path+".models", g.Models, aliases)
 		validateEvents(r, path+".kv_events", g.KVEvents, true)
 		var err error
 		if g.URL, err = NormalizeURL(g.URL); err != nil {
 			r.failf(path+".url", "%v", err)
-		}
-		if len(g.Name) > maxGroupBytes || !isVisibleASCII(g.Name) {
-			r.failf(path+".name", "%s cannot go in a header: use up to %d ASCII characters and no space", quote(g.Name), maxGroupBytes)
 		}
 		g.Refresh = cmp.Or(g.Refresh, defaultRefresh)
 		if ip, err := netip.ParseAddr(g.Resolver); err == nil {
@@ -180,6 +183,21 @@ func validateDNS(r *report, groups []DNSGroup, aliases map[string]string) {
 		} else if _, err := netip.ParseAddrPort(g.Resolver); err != nil && g.Resolver != "" {
 			r.failf(path+".resolver", "%s is not a name server's address: write one such as 10.0.0.2:53", quote(g.Resolver))
 		}
+	}
+}
+
+func validateGroupName(r *report, path, name string, taken map[string]string) {
+	if validateName(r, path, name, taken); len(name) > maxGroupBytes || !isVisibleASCII(name) {
+		r.failf(path, "%s cannot go in a header: use up to %d ASCII characters and no space", quote(name), maxGroupBytes)
+	}
+}
+
+func validateRole(r *report, path, role string, bootstrapPort int) {
+	if role != "" {
+		oneOf(r, path+".role", role, fleet.Both.String(), fleet.Prefill.String(), fleet.Decode.String())
+	}
+	if bootstrapPort != 0 && RoleOf(role) != fleet.Prefill {
+		r.warnf(path+".bootstrap_port", "has no effect unless role is prefill")
 	}
 }
 

@@ -29,7 +29,7 @@ func Bound(next http.Handler, limits config.Server) http.Handler {
 		}
 		deadline := time.Now().Add(limits.RequestTimeout)
 		_ = control.SetReadDeadline(deadline)
-		if next.ServeHTTP(w, r); w.Header()[headerReplica] != nil {
+		if next.ServeHTTP(w, r); w.Header()[headerPolicy] != nil {
 			return // an engine answered, so the body was read
 		}
 		if time.Until(deadline) > maxDiscardTime {

@@ -14,9 +14,12 @@ type Lease struct {
 	Rank    int // -1 if the replica has only one
 	// CachedTokens is what the index predicts there, in any tier, from keys of the prompt's own kind.
 	CachedTokens int
+	// Prefill is the other leg of a split request, and otherwise nil.
+	Prefill *Lease
 
-	leg  leg
-	done bool
+	admitted admitted
+	leg      leg
+	done     bool
 }
 
 // leg is what a lease holds on one target.
@@ -77,6 +80,7 @@ func (r *Router) book(now time.Duration, d decision, waited time.Duration) *Leas
 	if t.Mirrors(prompt) {
 		t.Promise(&l.leg.work, prompt, r.mirroredAt(d.winner.Slot))
 	}
+	r.noteBooked(now, d, l, waited)
 	return l
 }
 
@@ -85,6 +89,7 @@ func (r *Router) FirstToken(now time.Duration, l *Lease) {
 	if l.done {
 		return
 	}
+	r.noteFirstToken(now, l)
 	l.leg.target.FirstToken(now, &l.leg.work)
 	r.release(now, l.leg.target)
 }
@@ -102,6 +107,7 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.
 		return e
 	}
 	l.done = true
+	r.noteDone(now, l, outcome)
 	t, work := l.leg.target, &l.leg.work
 	served := work.Answered() || outcome == Succeeded
 	t.End(now, work, served || (outcome == Cancelled && t.Prefilled(now, work)), served)

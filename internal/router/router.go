@@ -7,11 +7,9 @@
 package router
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
-	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/exact"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/index"
@@ -41,6 +39,9 @@ type Config struct {
 
 	MaxQueueLength int           // 0: nothing ever waits
 	MaxQueueWait   time.Duration // after which a request goes to its best target, shut or not
+
+	// MinSplitTokens is the least that a request must have to compute for its prefill to go to a replica of its own.
+	MinSplitTokens int
 }
 
 // Router holds the fleet, the index and the queue.
@@ -87,52 +88,6 @@ func (r *Router) Reconfigure(config Config, keepSeed bool) {
 	}
 	r.config = config
 }
-
-// Pool is the replicas that serve one model. A router adopts one at the first SetMembers. The zero value has no policy of
-// its own, so each of its requests must name an arm.
-type Pool struct {
-	arm      *Arm
-	replicas []*fleet.Replica
-	targets  []*target
-	commits  uint64
-	budget   budget
-}
-
-// NewPool returns an empty pool with a policy for the requests that name no arm.
-func NewPool(policyName string, settings policy.Settings) (*Pool, error) {
-	arm, err := NewArm(policyName, settings, nil)
-	if err != nil {
-		return nil, err
-	}
-	return &Pool{arm: arm}, nil
-}
-
-// Request is one attempt's question. The router reads it until it has answered with a lease or a rejection.
-type Request struct {
-	Pool    *Pool
-	Arm     *Arm // nil for the pool's own
-	Prompt  *kv.Prompt
-	Session uint64 // a digest of the conversation's name, or 0
-	Stream  bool
-	// MaxOutput is the most tokens that the answer can have, or 0 if that is not known.
-	MaxOutput int
-	// Trivial says that the engine answers without running its model. Such a request never waits, and its answer is no
-	// sign of life.
-	Trivial bool
-	// Only is set if no other replica can answer. A cordon or an ejection does not keep the request from it.
-	Only *fleet.Replica
-
-	// Tried lists the replicas of earlier attempts. They are offered again if no other is usable, unless Elsewhere.
-	Tried     []*fleet.Replica
-	Elsewhere bool
-	// Charged says that the last attempt put load on an engine, so that this one comes out of the retry budget.
-	Charged bool
-
-	// Offer, if set, is filled in along with the lease.
-	Offer *Offer
-}
-
-func (req *Request) arm() *Arm { return cmp.Or(req.Arm, req.Pool.arm) }
 
 // Route answers with exactly one of a lease, a ticket that waits for one, and a rejection.
 func (r *Router) Route(now time.Duration, req *Request) (*Lease, *Ticket, error) {

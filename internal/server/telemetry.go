@@ -8,5 +8,6 @@ func (s *Server) telemetry() []func() error {
 		s.wireShadows,
 		s.wireJournals,
 		s.wireStatusPage,
+		s.wireCluster,
 	}
 }

@@ -17,9 +17,25 @@ const (
 	startingShare = 0.25
 )
 
+// Role is the part of a request that a replica computes.
+type Role uint8
+
+// The roles.
+const (
+	Both Role = iota
+	Prefill
+	Decode
+)
+
+// String returns the role's public name.
+func (r Role) String() string {
+	return [...]string{Both: "both", Prefill: "prefill", Decode: "decode"}[r]
+}
+
 // Spec is what configuration says about a replica. Zero means no cap.
 type Spec struct {
 	ID               string
+	Role             Role
 	MaxConcurrency   int
 	MaxPending       int // streams that have no first event yet
 	Ranks            int // to begin with; 0 is 1

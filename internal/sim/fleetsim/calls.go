@@ -63,6 +63,9 @@ func (r *run) arrive(i int) {
 	// The draw depends on the request alone, so that every policy sees the same ones streamed.
 	stream := float64(kv.Mix(kv.Mix(r.Seed)^uint64(i))>>11)/(1<<53) >= r.NonStreamed
 	c.route = router.Request{Pool: r.pool, Prompt: &c.prompt, Session: uint64(request.Session), Stream: stream}
+	if r.Terms != nil {
+		c.route.Terms = r.Terms(i)
+	}
 	*c.sample = measure.Sample{
 		Scheduled: r.now, Sent: r.now,
 		PromptTokens: measure.Unknown, OutputTokens: measure.Unknown, CachedTokens: measure.Unknown,

@@ -35,6 +35,8 @@ type Config struct {
 	Curve          bool          // steps take a time that does not follow the router's formula
 	Hop            time.Duration // 0 is a millisecond
 
+	// Terms, if set, gives each request its tenant, priority and objective.
+	Terms func(request int) router.Terms
 	// Watch, if set, sees each request as it ends, and stops the run by returning false.
 	Watch func(request int, sample *measure.Sample) bool
 }
