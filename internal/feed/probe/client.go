@@ -33,6 +33,8 @@ type Client struct {
 	URL string
 	// APIKey is sent as a bearer token unless it is empty.
 	APIKey string
+	// Key, if set, is asked for each request, in place of APIKey.
+	Key func() string
 	// HTTP comes from NewHTTPClient, and may be shared by many Clients.
 	HTTP *http.Client
 }
@@ -79,8 +81,12 @@ func (c *Client) request(ctx context.Context, method, path, accept string, body 
 	}
 	req.Header.Set("Accept", accept)
 	req.Header.Set("User-Agent", "inferrail")
-	if c.APIKey != "" {
-		req.Header.Set("Authorization", "Bearer "+c.APIKey)
+	key := c.APIKey
+	if c.Key != nil {
+		key = c.Key()
+	}
+	if key != "" {
+		req.Header.Set("Authorization", "Bearer "+key)
 	}
 	return req, nil
 }
@@ -92,7 +98,7 @@ func (c *Client) do(req *http.Request, path string) (*http.Response, error) {
 		return nil, transportError(req.URL, path, err)
 	}
 	if resp.StatusCode/100 != 2 {
-		return nil, statusError(resp.StatusCode, path, discard(resp), c.APIKey != "")
+		return nil, statusError(resp.StatusCode, path, discard(resp), req.Header["Authorization"] != nil)
 	}
 	return resp, nil
 }

@@ -65,9 +65,14 @@ func describe(u *url.URL, path string, err error) string {
 		return fmt.Sprintf("the certificate of %s is not accepted (%s): use a name that it lists, and name its CA's "+
 			"file in upstream.ca_file", u.Host, oneLine(cert.Err))
 	}
+	// Under TLS 1.3 this alert comes after the handshake, and its type is not exported.
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "remote error" && strings.Contains(op.Err.Error(), "certificate") {
+		return fmt.Sprintf("%s wants a client certificate that it trusts (%s): name one in upstream.cert_file and "+
+			"upstream.key_file", u.Host, oneLine(op.Err))
+	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
 		return fmt.Sprintf("%s closed the connection before answering %s in full: see the engine's log, and check "+
-			"the URL's scheme and upstream.http2", u.Host, path)
+			"the URL's scheme and upstream.http2%s", u.Host, path, map[string]string{"https": ", and whether it wants upstream.cert_file"}[u.Scheme])
 	}
 	return fmt.Sprintf("no usable answer from %s to %s (%s): check the URL's scheme and port, and upstream.http2",
 		u.Host, path, oneLine(err))

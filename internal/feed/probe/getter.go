@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"math"
@@ -67,21 +66,13 @@ func (g *getter) dial(ctx context.Context, u *url.URL) (*getConn, error) {
 	if !known || u.Hostname() == "" {
 		return nil, errors.New("the URL needs http:// or https:// and a host")
 	}
-	socket, err := g.general.DialContext(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
+	dial := g.general.DialContext
+	if u.Scheme == "https" {
+		dial = g.general.DialTLSContext
+	}
+	socket, err := dial(ctx, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
 	if err != nil {
 		return nil, err
-	}
-	if u.Scheme == "https" {
-		ctx, cancel := context.WithTimeout(ctx, cmp.Or(g.general.TLSHandshakeTimeout, math.MaxInt64))
-		defer cancel()
-		settings := g.general.TLSClientConfig.Clone()
-		settings.ServerName = u.Hostname()
-		secure := tls.Client(socket, settings)
-		if err := secure.HandshakeContext(ctx); err != nil {
-			socket.Close()
-			return nil, err
-		}
-		socket = secure
 	}
 	conn := &getConn{Conn: socket, origin: origin{u.Scheme, u.Host}, writer: bufio.NewWriterSize(socket, 1<<10)}
 	conn.limit.R = socket

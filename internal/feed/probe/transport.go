@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"math"
 	"net"
 	"net/http"
 	"time"
@@ -23,6 +24,8 @@ type Options struct {
 	ConnectTimeout, IdleTimeout time.Duration
 	// RootCAs, if set, are trusted in place of the system's.
 	RootCAs *x509.CertPool
+	// TLS, if set, is asked for each new connection. It gives the authorities and our own certificate, or nil for the defaults.
+	TLS func() *tls.Config
 	// Address, if set, is the ip:port that is dialled. The URL still gives the Host header and the TLS name.
 	Address string
 	// MaxIdleConnections is how many connections are kept for POSTs to one engine. 0 means 3.
@@ -38,16 +41,9 @@ func NewHTTPClient(o Options) *http.Client {
 	protocols.SetHTTP1(!o.H2C)
 	protocols.SetHTTP2(o.H2C)
 	protocols.SetUnencryptedHTTP2(o.H2C)
-	dial := o.Dial
-	if dial == nil {
-		dial = (&net.Dialer{Timeout: o.ConnectTimeout}).DialContext
-	}
 	general := &http.Transport{
-		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			return dial(ctx, network, cmp.Or(o.Address, address))
-		},
-		TLSClientConfig:        &tls.Config{RootCAs: o.RootCAs, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    o.ConnectTimeout,
+		DialContext:            o.dial,
+		DialTLSContext:         o.dialTLS,
 		IdleConnTimeout:        o.IdleTimeout,
 		MaxIdleConnsPerHost:    cmp.Or(o.MaxIdleConnections, idleGetters),
 		MaxResponseHeaderBytes: maxHeaderBytes,
@@ -62,4 +58,35 @@ func NewHTTPClient(o Options) *http.Client {
 		client.Transport = &getter{general: general, idle: map[origin][]*getConn{}}
 	}
 	return client
+}
+
+func (o Options) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if address = cmp.Or(o.Address, address); o.Dial != nil {
+		return o.Dial(ctx, network, address)
+	}
+	return (&net.Dialer{Timeout: o.ConnectTimeout}).DialContext(ctx, network, address)
+}
+
+func (o Options) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
+	settings := &tls.Config{RootCAs: o.RootCAs}
+	if o.TLS != nil {
+		if given := o.TLS(); given != nil {
+			settings = given.Clone()
+		}
+	}
+	if settings.ServerName, _, _ = net.SplitHostPort(address); o.H2C {
+		settings.NextProtos = []string{"h2"}
+	}
+	socket, err := o.dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(o.ConnectTimeout, math.MaxInt64))
+	defer cancel()
+	conn := tls.Client(socket, settings)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return conn, nil
 }

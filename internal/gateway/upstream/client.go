@@ -6,6 +6,7 @@ package upstream
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -34,6 +35,11 @@ type Options struct {
 	ConnectTimeout time.Duration
 	IdleTimeout    time.Duration
 	MaxIdle        int
+
+	// Key, if set, is asked for each request, in place of APIKey.
+	Key func() string
+	// TLS, if set, is asked for each new connection. It gives the authorities and our own certificate, or nil for the defaults.
+	TLS func() *tls.Config
 }
 
 // Client is safe for concurrent use. It ignores proxies in the environment and follows no redirect.
@@ -63,6 +69,32 @@ func New(o Options) (*Client, error) {
 		c.http2 = c.newHTTP2()
 	}
 	return c, nil
+}
+
+func (c *Client) apiKey() string {
+	if c.options.Key != nil {
+		return c.options.Key()
+	}
+	return c.options.APIKey
+}
+
+// secure makes the TLS handshake on a new connection, and closes that if it fails.
+func (c *Client) secure(ctx context.Context, raw net.Conn, protocols ...string) (net.Conn, error) {
+	settings := &tls.Config{RootCAs: c.options.RootCAs}
+	if c.options.TLS != nil {
+		if given := c.options.TLS(); given != nil {
+			settings = given.Clone()
+		}
+	}
+	settings.ServerName, settings.NextProtos = c.base.Hostname(), protocols
+	ctx, cancel := context.WithTimeout(ctx, c.options.ConnectTimeout)
+	defer cancel()
+	conn := tls.Client(raw, settings)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		raw.Close()
+		return nil, fmt.Errorf("%w: %w", ErrUnsent, err)
+	}
+	return conn, nil
 }
 
 // Request is what an engine is sent. Its header must hold only valid names and values, and nothing about the connection

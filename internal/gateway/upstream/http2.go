@@ -16,13 +16,18 @@ const maxUnreadBytes = 256 << 10
 
 func (c *Client) newHTTP2() *http.Transport {
 	t := &http.Transport{
-		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return c.connect(ctx) },
-		TLSClientConfig:     c.tlsConfig(),
-		TLSHandshakeTimeout: c.options.ConnectTimeout,
-		IdleConnTimeout:     c.options.IdleTimeout,
-		DisableCompression:  true,
-		Protocols:           new(http.Protocols),
-		HTTP2:               &http.HTTP2Config{MaxReceiveBufferPerStream: maxUnreadBytes},
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return c.connect(ctx) },
+		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			raw, err := c.connect(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return c.secure(ctx, raw, "h2")
+		},
+		IdleConnTimeout:    c.options.IdleTimeout,
+		DisableCompression: true,
+		Protocols:          new(http.Protocols),
+		HTTP2:              &http.HTTP2Config{MaxReceiveBufferPerStream: maxUnreadBytes},
 	}
 	t.Protocols.SetUnencryptedHTTP2(true)
 	t.Protocols.SetHTTP2(true)
@@ -48,9 +53,9 @@ func (c *Client) doHTTP2(ctx context.Context, req *Request) (*http.Response, err
 		out.Body, _ = out.GetBody()
 	}
 	out.Header = req.Header.Clone()
-	if c.options.APIKey != "" {
+	if key := c.apiKey(); key != "" {
 		out.Header.Del("X-Api-Key")
-		out.Header.Set("Authorization", "Bearer "+c.options.APIKey)
+		out.Header.Set("Authorization", "Bearer "+key)
 	}
 	if _, ok := out.Header["User-Agent"]; !ok {
 		out.Header["User-Agent"] = nil // or the transport adds its own
