@@ -3,6 +3,8 @@ package router
 import (
 	"errors"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
 // ErrObjective is what a *Shed wraps.
@@ -31,6 +33,7 @@ type Terms struct {
 	Priority  Priority
 	Objective time.Duration // for the time to first token; 0 is none
 	Elapsed   time.Duration // the part of that which has passed before this call
+	TPOT      time.Duration // the objective for the mean time of each later token; 0 is none
 }
 
 // admission is a pool's memory of its tenants and its promises.
@@ -43,3 +46,8 @@ type admitted struct{}
 func (r *Router) noteBooked(time.Duration, decision, *Lease, time.Duration) {}
 func (r *Router) noteFirstToken(time.Duration, *Lease)                      {}
 func (r *Router) noteDone(time.Duration, *Lease, Outcome)                   {}
+
+func (r *Router) noteEnded(time.Duration, *Lease, Outcome, fleet.Usage) {}
+
+// waitersAhead counts and prices the waiters at a target that the request being decided would have to let go first.
+func (r *Router) waitersAhead(t *target) (int, time.Duration) { return t.waiting, t.waitingPrice }

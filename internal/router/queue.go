@@ -179,6 +179,7 @@ func (r *Router) park(now time.Duration, ticket *Ticket, d decision) {
 		r.queue.targets = append(r.queue.targets, t)
 	}
 	heap.Push(&t.waiters, ticket)
+	t.waiting++
 	t.waitingPrice += ticket.price
 	t.recheckAt = t.OpensAt(now, t.waiters[0].kvTokens)
 }
@@ -189,6 +190,7 @@ func (r *Router) unpark(ticket *Ticket) {
 	if len(t.waiters) == 0 {
 		r.queue.targets = slices.DeleteFunc(r.queue.targets, func(other *target) bool { return other == t })
 	}
+	t.waiting--
 	t.waitingPrice -= ticket.price
 	r.queue.round.Remove(ticket.inRound)
 	ticket.target, ticket.inRound = nil, nil

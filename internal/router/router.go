@@ -68,6 +68,7 @@ type Router struct {
 type target struct {
 	*fleet.Target
 	waiters      waiters
+	waiting      int
 	waitingPrice time.Duration
 	recheckAt    time.Duration // meaningful while there are waiters
 
