@@ -15,6 +15,9 @@ type decision struct {
 	req    *Request
 	target *target
 	winner *policy.Candidate
+
+	decoder *target // answers a split request, whose prompt target then only computes
+	byLoad  bool    // the pool's policy was not asked
 }
 
 // decide offers the usable targets to the pool's policy. It changes nothing. If the request is first in line at a
@@ -31,15 +34,29 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	if r.mirrored = r.mirrored[:0]; req.Prompt.Exact && !r.mirrors.Empty() {
 		r.mirrored = r.mirrors.Lookup(r.mirrored, len(r.targets), req.Prompt.Blocks)
 	}
-	if err := r.gather(now, req, firstAt); err != nil {
-		return decision{}, err
-	}
 	// Chance moves on only with a commit, so an explanation foretells the next pick and a seed replays them all.
 	chance := kv.Mix(kv.Mix(r.config.Seed) + pool.commits)
 	r.view = policy.Request{Prompt: req.Prompt, Trunk: trunk, Session: req.Session, Now: now, Chance: chance}
-	choice := req.arm().policy.Pick(&r.view, r.candidates)
+	if pool.sides.apart && req.Only == nil {
+		return r.decideSides(now, req, firstAt)
+	}
+	return r.decideAmong(now, req, pool.targets, firstAt)
+}
+
+func (r *Router) decideAmong(now time.Duration, req *Request, targets []*target, firstAt *target) (decision, error) {
+	if err := r.gather(now, req, targets, firstAt); err != nil {
+		return decision{}, err
+	}
+	return r.pick(req), nil
+}
+
+func (r *Router) pick(req *Request) decision {
+	return r.decided(req, req.arm().policy.Pick(&r.view, r.candidates))
+}
+
+func (r *Router) decided(req *Request, choice policy.Choice) decision {
 	winner := &r.candidates[choice.Winner]
-	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner}, nil
+	return decision{Choice: choice, req: req, target: r.targets[winner.Slot], winner: winner}
 }
 
 // describe fills in a target as it stands for the request that was last looked up. It runs for every target of every

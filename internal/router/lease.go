@@ -6,6 +6,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/router/index"
 )
 
 // Lease is a request's place on a target, from booking until Done. Its exported fields never change.
@@ -18,6 +19,7 @@ type Lease struct {
 	Prefill *Lease
 
 	admitted admitted
+	decode   *Lease // the lease whose Prefill this is
 	leg      leg
 	done     bool
 }
@@ -26,6 +28,7 @@ type Lease struct {
 type leg struct {
 	target *target
 	work   fleet.Work
+	served bool // it has ended, after the engine gave output for it
 }
 
 // Outcome is how an attempt ended.
@@ -52,45 +55,68 @@ func (o Outcome) String() string {
 	return [...]string{Succeeded: "succeeded", Cancelled: "cancelled", Refused: "refused", Busy: "busy", Failed: "failed", Unreachable: "unreachable"}[o]
 }
 
-func (r *Router) book(now time.Duration, d decision, waited time.Duration) *Lease {
-	req, t, prompt, pool := d.req, d.target, d.req.Prompt, d.req.Pool
+func (r *Router) book(now time.Duration, d decision, waited time.Duration) (l *Lease) {
+	req, pool := d.req, d.req.Pool
 	if req.Offer != nil {
 		r.copyOffer(req.Offer, d, waited)
 	}
-	req.arm().policy.Commit(&r.view, d.winner)
+	if !d.byLoad {
+		req.arm().policy.Commit(&r.view, d.winner)
+	}
 	pool.commits++
-	t.pickedAt, t.pickedIn = pool.commits, pool
 	if r.atWork = true; len(req.Tried) == 0 {
 		pool.budget.deposit(r.config.RetryBudgetPercent)
 	} else if req.Charged {
 		pool.budget.withdraw()
 	}
-	var own kv.Match
-	r.predict(&own, t, prompt)
-	l := &Lease{
-		Replica:      t.Replica,
-		Rank:         t.ShownRank(),
-		CachedTokens: slices.Max(own[:]),
-		leg: leg{t, fleet.Work{
-			Price: d.winner.Prefill + d.winner.Load, Tokens: prompt.Tokens - slices.Max(d.winner.Match[:]),
-			Stream: req.Stream, MaxOutput: req.MaxOutput, Trivial: req.Trivial,
-		}},
+	if req.Split != SplitNever {
+		pool.sides.decodesAlone = req.Split == SplitIfWorthIt
 	}
-	t.Start(now, &l.leg.work, prompt, l.CachedTokens, pool.commits)
-	if t.Mirrors(prompt) {
-		t.Promise(&l.leg.work, prompt, r.mirroredAt(d.winner.Slot))
+	work := fleet.Work{
+		Price: d.winner.Prefill + d.winner.Load, Tokens: req.Prompt.Tokens - slices.Max(d.winner.Match[:]),
+		Stream: req.Stream, MaxOutput: req.MaxOutput, Trivial: req.Trivial,
+	}
+	if d.decoder == nil {
+		l = r.start(now, req, d.target, work)
+	} else {
+		l = r.bookLegs(now, d, work)
 	}
 	r.noteBooked(now, d, l, waited)
 	return l
 }
 
-// FirstToken reports a stream's first event, or the head of an answer that is not streamed.
+// start puts work for the request that was last looked up on a target.
+func (r *Router) start(now time.Duration, req *Request, t *target, work fleet.Work) *Lease {
+	prompt, serial := req.Prompt, req.Pool.commits
+	t.pickedAt, t.pickedIn = serial, req.Pool
+	if work.Remote {
+		serial = index.Uncounted
+	}
+	var own kv.Match
+	r.predict(&own, t, prompt)
+	l := &Lease{Replica: t.Replica, Rank: t.ShownRank(), CachedTokens: slices.Max(own[:]), leg: leg{target: t, work: work}}
+	t.Start(now, &l.leg.work, prompt, l.CachedTokens, serial)
+	if t.Mirrors(prompt) {
+		t.Promise(&l.leg.work, prompt, r.mirroredAt(t.Cache.Slot()))
+	}
+	return l
+}
+
+// FirstToken reports a stream's first event, or the head of an answer that is not streamed. On either leg of a split
+// request it shows that the prefill is over.
 func (r *Router) FirstToken(now time.Duration, l *Lease) {
 	if l.done {
 		return
 	}
-	r.noteFirstToken(now, l)
+	if l.decode != nil {
+		l.decode.leg.target.HandOver(now, &l.decode.leg.work)
+	} else {
+		r.noteFirstToken(now, l)
+	}
 	l.leg.target.FirstToken(now, &l.leg.work)
+	if l.Prefill != nil && l.leg.work.Stream { // the head of a whole answer comes too late to time a prefill by
+		r.FirstToken(now, l.Prefill)
+	}
 	r.release(now, l.leg.target)
 }
 
@@ -101,15 +127,20 @@ type Ending struct {
 	Ejection time.Duration // not 0 if the replica has just been ejected
 }
 
-// Done ends a lease; later calls do nothing.
+// Done ends a lease, and its prefill leg as Cancelled if that is still open. Later calls do nothing.
 func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.Usage) (e Ending) {
 	if l.done {
 		return e
 	}
-	l.done = true
-	r.noteDone(now, l, outcome)
+	if l.decode != nil && outcome == Succeeded {
+		r.FirstToken(now, l)
+	}
+	if l.done = true; l.decode == nil {
+		r.noteDone(now, l, outcome)
+	}
 	t, work := l.leg.target, &l.leg.work
-	served := work.Answered() || outcome == Succeeded
+	served := work.Answered() || outcome == Succeeded || l.decode != nil && l.decode.leg.served
+	l.leg.served = served
 	t.End(now, work, served || (outcome == Cancelled && t.Prefilled(now, work)), served)
 
 	switch outcome {
@@ -129,12 +160,15 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.
 	case Refused:
 		t.Replica.Refused()
 	}
+	if l.Prefill != nil {
+		r.Done(now, l.Prefill, Cancelled, fleet.Usage{})
+	}
 	r.release(now, t)
 	return e
 }
 
 // mayEject keeps a request that breaks every engine from emptying a pool: of the replicas that pass their probes, no
-// model loses more than MaxEjectionPercent.
+// model loses more than MaxEjectionPercent of a role.
 func (r *Router) mayEject(now time.Duration, replica *fleet.Replica) bool {
 	for _, pool := range r.pools {
 		if !slices.Contains(pool.replicas, replica) {
@@ -142,7 +176,7 @@ func (r *Router) mayEject(now time.Duration, replica *fleet.Replica) bool {
 		}
 		up, ejected := 0, 1
 		for _, other := range pool.replicas {
-			if other.Up() && !other.Cordoned() {
+			if other.Up() && !other.Cordoned() && other.Role == replica.Role {
 				up++
 				if !other.InRotation(now) {
 					ejected++

@@ -30,6 +30,10 @@ func (r *Router) SetRanks(replica *fleet.Replica, n int) {
 			r.targets = append(r.targets, &target{Target: t})
 		}
 	}
+	r.relist(replica)
+}
+
+func (r *Router) relist(replica *fleet.Replica) {
 	for _, pool := range r.pools {
 		if slices.Contains(pool.replicas, replica) {
 			r.listTargets(pool)
@@ -37,10 +41,14 @@ func (r *Router) SetRanks(replica *fleet.Replica, n int) {
 	}
 }
 
-// SetLimits changes a replica's caps and the size of its cache. Requests beyond a new cap finish.
+// SetLimits changes a replica's role, its caps and the size of its cache. Requests beyond a new cap finish.
 func (r *Router) SetLimits(replica *fleet.Replica, spec fleet.Spec) {
-	if !replica.Removed() {
-		replica.SetLimits(spec)
+	if replica.Removed() {
+		return
+	}
+	if replica.SetLimits(spec); spec.Role != replica.Role {
+		replica.Role = spec.Role
+		r.relist(replica)
 	}
 }
 
@@ -72,6 +80,7 @@ func (r *Router) listTargets(pool *Pool) {
 		}
 	}
 	slices.SortFunc(pool.targets, func(a, b *target) int { return cmp.Compare(a.Cache.Slot(), b.Cache.Slot()) })
+	pool.sides.list(pool.targets)
 }
 
 // changed gives the requests that wait for a replica another look.
@@ -163,7 +172,9 @@ func (r *Router) hasStandIn(now time.Duration, replica *fleet.Replica, fit func(
 	member, anywhere := false, false
 	for _, pool := range r.pools {
 		in := slices.Contains(pool.replicas, replica)
-		found := slices.ContainsFunc(pool.replicas, func(other *fleet.Replica) bool { return other != replica && fit(other, now) })
+		found := slices.ContainsFunc(pool.replicas, func(other *fleet.Replica) bool {
+			return other != replica && pool.sides.standsIn(other.Role, replica.Role) && fit(other, now)
+		})
 		if in && found {
 			return true
 		}
@@ -172,10 +183,12 @@ func (r *Router) hasStandIn(now time.Duration, replica *fleet.Replica, fit func(
 	return !member && anywhere
 }
 
-// Serving reports whether some model has a replica that can be sent requests.
+// Serving reports whether some model has a replica that can answer requests.
 func (r *Router) Serving(now time.Duration) bool {
 	return slices.ContainsFunc(r.pools, func(p *Pool) bool {
-		return slices.ContainsFunc(p.replicas, func(replica *fleet.Replica) bool { return replica.Alive(now) && !replica.Cordoned() })
+		return slices.ContainsFunc(p.replicas, func(replica *fleet.Replica) bool {
+			return replica.Alive(now) && !replica.Cordoned() && replica.Role != fleet.Prefill
+		})
 	})
 }
 

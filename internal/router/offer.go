@@ -17,13 +17,13 @@ type wanted struct {
 }
 
 // gather fills r.candidates with the best class of targets that has any.
-func (r *Router) gather(now time.Duration, req *Request, firstAt *target) error {
+func (r *Router) gather(now time.Duration, req *Request, targets []*target, firstAt *target) error {
 	if req.Only != nil {
 		return r.offerOnly(now, req, firstAt)
 	}
 	full := false
 	offered := func(w wanted) bool {
-		full = r.offer(now, req, w, firstAt) || full
+		full = r.offer(now, req, targets, w, firstAt) || full
 		return len(r.candidates) > 0
 	}
 	// A retry on a replica that is doing well adds to nobody's trouble, so it needs no budget.
@@ -50,11 +50,24 @@ func (r *Router) gather(now time.Duration, req *Request, firstAt *target) error 
 	return ErrNoReplica
 }
 
+// gatherFit is gather for targets that the request can do without, so it stops short of those in any doubt.
+func (r *Router) gatherFit(now time.Duration, req *Request, targets []*target, firstAt *target) bool {
+	retry, budget := len(req.Tried) > 0, &req.Pool.budget
+	if retry || budget.low() {
+		r.offer(now, req, targets, wanted{state: fleet.Usable, calm: true, untried: true}, firstAt)
+		if len(r.candidates) > 0 || retry && req.Charged && !budget.allows() {
+			return len(r.candidates) > 0
+		}
+	}
+	r.offer(now, req, targets, wanted{state: fleet.Usable, untried: true}, firstAt)
+	return len(r.candidates) > 0
+}
+
 // offer fills r.candidates with the wanted targets, and reports whether it passed over a replica for being full.
-func (r *Router) offer(now time.Duration, req *Request, w wanted, firstAt *target) (full bool) {
-	r.candidates = slices.Grow(r.candidates[:0], len(req.Pool.targets))
+func (r *Router) offer(now time.Duration, req *Request, targets []*target, w wanted, firstAt *target) (full bool) {
+	r.candidates = slices.Grow(r.candidates[:0], len(targets))
 	starting, refusing, outside := false, false, 0
-	for _, t := range req.Pool.targets {
+	for _, t := range targets {
 		if state := t.Replica.State(now, req.Stream); state != w.state {
 			full = full || state == fleet.Full
 		} else if (!w.calm || t.Replica.Calm(now)) && (!w.untried || !slices.Contains(req.Tried, t.Replica)) {

@@ -11,6 +11,7 @@ type Pool struct {
 	arm      *Arm
 	replicas []*fleet.Replica
 	targets  []*target
+	sides    sides
 	commits  uint64
 	budget   budget
 

@@ -109,5 +109,5 @@ func (t *Target) QueuedTokens() int { return t.prefills.tokens }
 // Prefilled reports whether the target is, by what it has shown or by estimate, through with the work's prompt.
 func (t *Target) Prefilled(now time.Duration, w *Work) bool {
 	t.Drain(now)
-	return !w.queued
+	return !w.queued && !w.awaiting
 }

@@ -79,6 +79,7 @@ type Replica struct {
 	onTrial        bool // it has produced nothing since it was ejected
 
 	owed                  owed
+	awaiting              int // requests that it will owe output for once another replica has computed their prompts
 	progressAt, watchedAt time.Duration
 	silent                bool // for long enough to be passed over
 
@@ -115,7 +116,7 @@ func (r *Replica) State(now time.Duration, stream bool) State {
 		return Full
 	case !r.up:
 		return Doubtful
-	case now < r.ejectedUntil, r.onTrial && r.owed.count > 0:
+	case now < r.ejectedUntil, r.onTrial && r.owed.count+r.awaiting > 0:
 		return Ejected
 	case r.silent:
 		return Silent
@@ -123,8 +124,9 @@ func (r *Replica) State(now time.Duration, stream bool) State {
 	return Usable
 }
 
-// AtCap reports whether one more request, streamed or not, would overshoot a cap.
+// AtCap reports whether one more request, streamed or not, would overshoot a cap. Every prefill leg counts as a stream.
 func (r *Replica) AtCap(stream bool) bool {
+	stream = stream || r.Role == Prefill
 	return r.MaxConcurrency > 0 && r.inFlight >= r.MaxConcurrency || stream && r.MaxPending > 0 && r.pending >= r.MaxPending
 }
 

@@ -92,7 +92,7 @@ func (r *Replica) Watch(now time.Duration, signs Signs) Silence {
 	}
 	silence := Excused
 	switch limit := r.rules.StallTimeout; {
-	case r.owed.count == 0:
+	case r.owed.count == 0 && (r.up || r.awaiting == 0): // a prefill may be waiting for this replica to take its KV
 	case r.cold: // it has closed its port, and may be finishing its requests
 		silence = r.overdue(now, signs.Counts)
 	case !r.up:

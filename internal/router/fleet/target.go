@@ -135,10 +135,12 @@ type Work struct {
 	Stream    bool
 	MaxOutput int  // 0 if not known
 	Trivial   bool // the engine does not run its model for it
+	Remote    bool // another target computes its prompt
 
 	sent, ahead          time.Duration // when it was sent, and the price of what was queued then
 	answered             bool
 	queued               bool
+	awaiting             bool  // it is Remote, and that prefill has not ended
 	prev, next           *Work // among the target's prefills
 	olderOwed, newerOwed *Work
 	blocks, outline      index.Pin
@@ -158,15 +160,17 @@ func (w *Work) Answered() bool { return w.answered }
 func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, cached int, serial uint64) {
 	links := prompt.Outline.Own
 	w.blocks = t.Cache.Record(prompt.Blocks, prompt.BlockTokens, serial)
-	if used, ok := w.blocks.Reused(); ok {
+	if used, ok := w.blocks.Reused(); ok && !w.Remote { // an engine counts what it was sent as cached
 		w.promptTokens, w.exact = prompt.Tokens, prompt.Exact
 		w.claim = claim{tokens: cached, used: used, made: t.Cache.Now(), hits: t.load.PrefixHits}
 	}
 	w.outline = t.Outlines.Record(links, 1+prompt.Tokens/max(len(links), 1), serial)
 	w.ahead, _ = t.Queued(now)
 	w.sent = now
-	t.prefills.push(now, w)
-	t.busyUntil = max(t.busyUntil, now) + w.Price
+	if w.awaiting = w.Remote; !w.Remote {
+		t.prefills.push(now, w)
+		t.busyUntil = max(t.busyUntil, now) + w.Price
+	}
 	t.peak.recent(now, t.inFlight)
 	t.inFlight++
 	t.Replica.inFlight++
@@ -174,7 +178,18 @@ func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, cached int
 	if w.Stream {
 		t.Replica.pending++
 	}
-	if !w.Trivial {
+	if w.awaiting {
+		t.Replica.awaiting++
+	} else if !w.Trivial {
+		t.Replica.owed.add(w)
+	}
+}
+
+// HandOver notes that the prompt of Remote work has been computed, so that the target owes its output from now on.
+func (t *Target) HandOver(now time.Duration, w *Work) {
+	if w.awaiting {
+		w.awaiting, w.sent = false, now
+		t.Replica.awaiting--
 		t.Replica.owed.add(w)
 	}
 }
@@ -185,7 +200,7 @@ func (t *Target) FirstToken(now time.Duration, w *Work) {
 		return
 	}
 	t.Drain(now)
-	if w.Stream {
+	if w.Stream && !w.Remote {
 		busy := now - max(w.sent, t.prefills.since)
 		cleared := w.Price + t.finishUnseenBefore(now, w)
 		t.speed.Observe(cost.Sample{TTFT: now - w.sent, Own: w.Price, Ahead: w.ahead, Busy: busy, Cleared: cleared, Tokens: w.Tokens})
@@ -220,7 +235,10 @@ func (t *Target) stopWaiting(now time.Duration, w *Work) {
 	if w.Stream {
 		t.Replica.pending--
 	}
-	if !w.Trivial {
+	if w.awaiting {
+		w.awaiting = false
+		t.Replica.awaiting--
+	} else if !w.Trivial {
 		t.Replica.owed.remove(w)
 	}
 	if t.unanswered--; t.unanswered == 0 {
