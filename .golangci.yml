@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [corpus, bench, browser]
+  build-tags: [corpus, bench, browser, outside]
   allow-parallel-runners: true
   relative-path-mode: gomod
 
@@ -37,7 +37,7 @@ linters:
     #
     #   commands  cli, server, demo
     #   drivers   gateway, admin, feed, sim/simserver, sim/fleetsim, bench
-    #   services  catalog, dispatch, prompt, config, telemetry
+    #   services  catalog, dispatch, prompt, config, telemetry, tenant
     #   cores     router, sim/engine
     #   base      wire, kv
     #
@@ -56,7 +56,7 @@ linters:
         services:
           list-mode: lax
           files:
-            - "**/internal/{catalog,dispatch,prompt,config,telemetry}/**"
+            - "**/internal/{catalog,dispatch,prompt,config,telemetry,tenant}/**"
             - "!$test"
           allow:
             - github.com/inferrail/inferrail/internal/catalog
@@ -64,6 +64,7 @@ linters:
             - github.com/inferrail/inferrail/internal/prompt
             - github.com/inferrail/inferrail/internal/config
             - github.com/inferrail/inferrail/internal/telemetry
+            - github.com/inferrail/inferrail/internal/tenant
             - github.com/inferrail/inferrail/internal/router
             - github.com/inferrail/inferrail/internal/sim/engine
             - github.com/inferrail/inferrail/internal/wire

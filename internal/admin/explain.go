@@ -65,7 +65,13 @@ func (a *Admin) explain(w http.ResponseWriter, r *http.Request) {
 		gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "Follow %s with an inference route, as in %[1]s%s.", explainPrefix, openai.Chat.Path()))
 		return
 	}
-	call, refusal := a.Intake.Read(w, r, kind, gateway.RequestID(r.Header))
+	name := r.URL.Query().Get("tenant")
+	t := a.Intake.Tenants.Roll().Named(name)
+	if t == nil && name != "" {
+		gateway.Refuse(w, openai.Errorf(http.StatusBadRequest, "The config has no tenant `%.200s`.", name))
+		return
+	}
+	call, refusal := a.Intake.Read(w, r, kind, gateway.RequestID(r.Header), t)
 	if refusal != nil {
 		gateway.Refuse(w, refusal)
 		return

@@ -49,6 +49,7 @@ type attempt struct {
 	wantID     bool
 	opening    []byte // as much of the answer as has been searched for its id
 	witness    prompt.Witness
+	usage      openai.UsageReader
 	err        error
 	lastOutput time.Time
 }
@@ -213,6 +214,9 @@ func (a *attempt) label() label {
 	if keys := a.call.Keys; keys.Exact {
 		l.promptTokens, l.cachedTokens = strconv.Itoa(keys.Tokens), strconv.Itoa(a.lease.CachedTokens)
 	}
+	if a.tenant != nil && a.tenant.IsolateCache {
+		l.cachedTokens = "" // it would show how fast the others evict
+	}
 	return l
 }
 
@@ -254,7 +258,7 @@ func (a *attempt) observe(chunk []byte, data, events bool) bool {
 		a.opening = append(a.opening, chunk...)
 		id, found := openai.ResponseID(a.opening, events)
 		if found {
-			a.intake.Owners.remember(id, a.lease.Replica)
+			a.intake.Owners.remember(id, a.lease.Replica, a.story.Tenant)
 		}
 		if found || len(a.opening) > maxIDSearchBytes {
 			a.wantID, a.opening = false, nil
@@ -267,7 +271,7 @@ func (a *attempt) observe(chunk []byte, data, events bool) bool {
 		a.firstToken()
 	}
 	a.member.Traffic.NoteOutput()
-	if a.story.Usage.Update(chunk); events {
+	if a.usage.Read(&a.story.Usage, chunk); events {
 		a.story.Events += bytes.Count(chunk, []byte("data:"))
 		a.noteGap()
 	}

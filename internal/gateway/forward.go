@@ -13,6 +13,7 @@ import (
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/telemetry"
+	"github.com/inferrail/inferrail/internal/tenant"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -29,6 +30,8 @@ type exchange struct {
 	*Gateway
 	id     string
 	config *config.Config // the one that was in effect when its model was looked up
+	tenant *tenant.Tenant // nil if there are none
+	pass   tenant.Pass
 	call   *Call
 	out    upstream.Request
 	reply  reply
@@ -45,7 +48,11 @@ func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind
 	arrived := time.Now()
 	x := &exchange{Gateway: g, id: id, reply: reply{w: w, kind: kind}, story: telemetry.Request{ID: id, Kind: kind, HTTP: r, Arrived: arrived}}
 	defer x.finished()
-	call, refusal := g.intake.Read(w, r, kind, id)
+	if refusal := x.admit(r); refusal != nil {
+		x.refuse(refusal, nil)
+		return
+	}
+	call, refusal := g.intake.Read(w, r, kind, id, x.tenant)
 	if refusal != nil {
 		x.refuse(refusal, nil)
 		return
@@ -55,7 +62,11 @@ func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind
 	if x.keyed(); x.config.Logging.LogPrompts && kind != openai.Audio {
 		g.log.Info("request body", "request_id", id, "body", string(call.body.bytes))
 	}
-	x.out = upstream.Request{Path: withQuery(r), Header: engineHeader(r.Header, id), Body: call.out}
+	if refusal = x.reserve(); refusal != nil {
+		x.refuse(refusal, nil)
+		return
+	}
+	x.out = upstream.Request{Path: withQuery(r), Header: engineHeader(r.Header, id, x.tenant), Body: call.out}
 	if call.stored {
 		delete(x.out.Header, "Accept-Encoding") // we have to read the answer's id
 	}
@@ -129,6 +140,9 @@ func (x *exchange) giveUp(ctx context.Context, f *failure) {
 	case x.reply.sent:
 		x.reply.abort(refusal)
 	default:
+		if shed, ok := errors.AsType[*router.Shed](f.err); ok {
+			retryAfter(x.reply.w.Header(), shed.RetryAfter)
+		}
 		x.refuse(refusal, f.err)
 	}
 }

@@ -1,6 +1,6 @@
-// Package gateway is the client port. A request is read and keyed (intake.go), leased to a replica and retried
-// (forward.go), and its answer judged (attempt.go) and relayed (flow.go). It imports the roster, the services, the router
-// core and wire.
+// Package gateway is the client port. A request is counted against its tenant (keys.go, limits.go), read and keyed
+// (intake.go, guard.go), leased to a replica and retried (forward.go), and its answer judged (attempt.go) and relayed
+// (flow.go). It imports the roster, the services, the router core and wire.
 package gateway
 
 import (
@@ -37,6 +37,9 @@ func New(limits *config.Server, intake *Intake, d *dispatch.Dispatcher, r *roste
 	return &Gateway{limits: limits, intake: intake, dispatcher: d, roster: r, log: log, routes: openai.Routes()}
 }
 
+// Intake returns what the gateway reads requests with.
+func (g *Gateway) Intake() *Intake { return g.intake }
+
 // Drain makes /ready fail from now on, and asks clients to take their next request elsewhere.
 func (g *Gateway) Drain() { g.draining.Store(true) }
 
@@ -59,15 +62,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.infer(w, r, kind, id)
 		return
 	}
-	if rest, ok := strings.CutPrefix(r.URL.Path, openai.Responses.Path()+"/"); ok {
-		g.lookup(w, r, id, rest)
-		return
-	}
 	switch r.URL.Path {
-	case "/v1/models":
-		if Allow(w, r, http.MethodGet, http.MethodHead) {
-			openai.WriteJSON(w, http.StatusOK, g.intake.Catalog.Page())
-		}
 	case "/health":
 		Allow(w, r, http.MethodGet, http.MethodHead)
 	case "/ready":
@@ -75,15 +70,39 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			g.ready(w)
 		}
 	default:
-		noRoute(w, r)
+		g.answerQuestion(w, r, id)
 	}
 }
 
-func noRoute(w http.ResponseWriter, r *http.Request) {
-	kind := openai.Chat
-	if strings.HasPrefix(r.URL.Path, openai.Messages.Path()+"/") {
-		kind = openai.Messages
+// answerQuestion serves the routes that need a key and no lease.
+func (g *Gateway) answerQuestion(w http.ResponseWriter, r *http.Request, id string) {
+	t, refusal := g.identify(w, r)
+	rest, stored := strings.CutPrefix(r.URL.Path, openai.Responses.Path()+"/")
+	switch {
+	case refusal != nil:
+		refuse(w, dialect(r), refusal)
+	case stored:
+		g.lookup(w, r, id, rest, t)
+	case r.URL.Path != "/v1/models":
+		noRoute(w, r)
+	case !Allow(w, r, http.MethodGet, http.MethodHead):
+	case t != nil && len(t.Models) > 0:
+		openai.WriteJSON(w, http.StatusOK, g.intake.Catalog.PageAmong(t.Models))
+	default:
+		openai.WriteJSON(w, http.StatusOK, g.intake.Catalog.Page())
 	}
+}
+
+// dialect returns a kind whose errors the caller of another route than inference expects.
+func dialect(r *http.Request) openai.Kind {
+	if strings.HasPrefix(r.URL.Path, openai.Messages.Path()+"/") || r.Header.Get("Anthropic-Version") != "" {
+		return openai.Messages
+	}
+	return openai.Chat
+}
+
+func noRoute(w http.ResponseWriter, r *http.Request) {
+	kind := dialect(r)
 	refuse(w, kind, openai.Errorf(http.StatusNotFound, "There is no route %.200s. This gateway serves the engines' inference "+
 		"routes, such as %s, and /v1/models, /health and /ready.", r.URL.Path, kind.Path()))
 }
@@ -118,7 +137,7 @@ func Refuse(w http.ResponseWriter, refusal *openai.Error) { refuse(w, openai.Cha
 
 // refuse answers with an error of our own, in the shape that callers of the given kind expect.
 func refuse(w http.ResponseWriter, kind openai.Kind, refusal *openai.Error) {
-	if refusal.Status == http.StatusServiceUnavailable {
+	if refusal.Status == http.StatusServiceUnavailable && w.Header()["Retry-After"] == nil {
 		w.Header().Set("Retry-After", "1")
 	}
 	openai.WriteJSON(w, refusal.Status, refusal.AppendFor(nil, kind))

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strings"
+
+	"github.com/inferrail/inferrail/internal/tenant"
 )
 
 // Our headers, in the canonical form that indexes an http.Header.
@@ -60,13 +62,17 @@ func withQuery(r *http.Request) string {
 }
 
 // engineHeader returns the client's headers as the engine gets them.
-func engineHeader(client http.Header, id string) http.Header {
+func engineHeader(client http.Header, id string, t *tenant.Tenant) http.Header {
 	h := make(http.Header, len(client)+1)
 	copyEndToEnd(h, client)
 	delete(h, "Content-Length") // a spliced model changes it
 	delete(h, "Expect")         // we hold the whole body already
 	delete(h, "Host")
 	delete(h, headerEngineRank) // the index would credit another cache
+	if t != nil {
+		delete(h, "X-Vllm-Priority") // the order of tenants is the router's
+		delete(h, "Accept-Encoding") // we have to read the answer's usage
+	}
 	h[headerRequestID] = []string{id}
 	return h
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/router"
+	"github.com/inferrail/inferrail/internal/tenant"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -18,6 +20,7 @@ type Intake struct {
 	Catalog *catalog.Catalog
 	Bodies  *Bodies
 	Owners  *Owners
+	Tenants *tenant.Directory
 }
 
 // Call is an inference request that has been read and keyed.
@@ -26,6 +29,8 @@ type Call struct {
 	Keys  *prompt.Keys
 	Route router.Request
 
+	req    *openai.Request
+	read   time.Time // when its body had arrived
 	keying time.Duration
 	stream bool
 	stored bool     // the engine may keep the answer, for later requests to name
@@ -44,13 +49,13 @@ func (c *Call) Release() {
 }
 
 // Read returns the call, which the caller must Release, or else why the request is refused. It has chosen the call's arm
-// by the request's id, unless the request names a conversation.
-func (in *Intake) Read(w http.ResponseWriter, r *http.Request, kind openai.Kind, id string) (*Call, *openai.Error) {
+// by the request's id, unless the request names a conversation. t is nil if there are no tenants.
+func (in *Intake) Read(w http.ResponseWriter, r *http.Request, kind openai.Kind, id string, t *tenant.Tenant) (*Call, *openai.Error) {
 	if refusal := checkMethod(w, r, http.MethodPost); refusal != nil {
 		return nil, refusal
 	}
 	call := &Call{bodies: in.Bodies}
-	if refusal := in.fill(call, r, kind); refusal != nil {
+	if refusal := in.fill(call, r, kind, t); refusal != nil {
 		call.Release()
 		return nil, refusal
 	}
@@ -58,7 +63,7 @@ func (in *Intake) Read(w http.ResponseWriter, r *http.Request, kind openai.Kind,
 	return call, nil
 }
 
-func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind) *openai.Error {
+func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind, t *tenant.Tenant) *openai.Error {
 	refusal := in.Bodies.read(&call.body, r)
 	if refusal != nil {
 		return refusal
@@ -67,17 +72,23 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind) *openai.Er
 	if errors.As(err, &refusal) {
 		return refusal
 	}
-	if call.Model, refusal = in.Catalog.Resolve(req.Model); refusal != nil {
+	if call.Model, refusal = in.resolve(req, t); refusal != nil {
+		return refusal
+	} else if refusal = in.guard(req, t); refusal != nil {
 		return refusal
 	}
-	call.stream, call.out = req.Stream, req.WithModel(call.Model.WireName)
-	began := time.Now()
+	call.req, call.stream, call.out = req, req.Stream, req.WithModel(call.Model.WireName)
+	call.read = time.Now()
 	call.Keys = call.Model.Keyer.Key(r.Context(), req, call.Model.BlockSize)
-	call.keying = time.Since(began)
+	call.keying = time.Since(call.read)
 	call.Route = router.Request{
-		Pool: call.Model.Pool, Prompt: &call.Keys.Prompt, Session: session(r, req),
+		Pool: call.Model.Pool, Prompt: &call.Keys.Prompt, Session: session(r, req, t),
 		Stream: req.Stream && kind.Generates(), MaxOutput: req.MaxOutput(), Trivial: !kind.Computes(),
 	}
+	if t != nil {
+		call.Route.Terms = t.Terms
+	}
+	call.Route.Terms.Objective = cmp.Or(call.Route.Terms.Objective, call.Model.Objective)
 	if limit := call.Model.MaxTokens; call.Keys.Exact && limit > 0 && call.Keys.Tokens > limit {
 		// An engine will refuse it at once, in its own words. It should neither wait for that nor count as work.
 		call.Route.Prompt = &kv.Prompt{Tokens: 1, BlockTokens: 1}
@@ -87,7 +98,7 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind) *openai.Er
 	}
 	call.stored = string(req.Root.Get("store").Raw()) != "false"
 	if previous := req.Root.Get("previous_response_id").Text(); previous != "" {
-		owner, refusal := in.Owners.find(r, previous, call.Model.Name)
+		owner, refusal := in.Owners.find(r, previous, call.Model.Name, t)
 		if refusal != nil {
 			return refusal.About("previous_response_id")
 		}
@@ -104,13 +115,15 @@ func scan(kind openai.Kind, h http.Header, body []byte) (*openai.Request, error)
 }
 
 // session digests the name that the client gave the conversation, and is 0 if it gave none.
-func session(r *http.Request, req *openai.Request) uint64 {
+func session(r *http.Request, req *openai.Request, t *tenant.Tenant) uint64 {
 	name := r.Header.Get(headerSession)
 	if name == "" {
 		name = req.Root.Get("user").Text()
 	}
 	if name == "" {
 		return 0
+	} else if t != nil {
+		return kv.Root(t.Name, name).Lo | 1
 	}
 	return kv.Root(name).Lo | 1
 }

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
+	"github.com/inferrail/inferrail/internal/tenant"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
 // lookup passes a fetch or a cancellation of a stored response to its owner. It takes no lease: there is no choice to
 // make, and nothing for the engine to compute. rest is the path from the id on.
-func (g *Gateway) lookup(w http.ResponseWriter, r *http.Request, requestID, rest string) {
+func (g *Gateway) lookup(w http.ResponseWriter, r *http.Request, requestID, rest string, t *tenant.Tenant) {
 	id, cancels := strings.CutSuffix(rest, "/cancel")
 	method := http.MethodGet
 	if cancels {
@@ -31,12 +32,12 @@ func (g *Gateway) lookup(w http.ResponseWriter, r *http.Request, requestID, rest
 		Refuse(w, refusal)
 		return
 	}
-	owner, refusal := g.intake.Owners.find(r, id, "")
+	owner, refusal := g.intake.Owners.find(r, id, "", t)
 	if refusal != nil {
 		Refuse(w, refusal)
 		return
 	}
-	out := &upstream.Request{Method: method, Path: withQuery(r), Header: engineHeader(r.Header, requestID)}
+	out := &upstream.Request{Method: method, Path: withQuery(r), Header: engineHeader(r.Header, requestID, t)}
 	if cancels {
 		out.Body = [][]byte{sent.bytes}
 	}

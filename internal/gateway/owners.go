@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/tenant"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -32,41 +35,77 @@ const (
 type Owners struct {
 	roster   *roster.Roster
 	searches chan struct{}
+	share    func(key kv.Hash, replicaID, tenant string)
 
 	mu           sync.Mutex // guards the two generations
-	newer, older map[kv.Hash]*fleet.Replica
+	newer, older map[kv.Hash]holding
+}
+
+// holding is where a response is, and whose. One that another gateway has told of has only its replica's id.
+type holding struct {
+	replica           *fleet.Replica
+	replicaID, tenant unique.Handle[string]
 }
 
 // NewOwners returns a table that knows no response.
 func NewOwners(r *roster.Roster) *Owners {
-	return &Owners{roster: r, searches: make(chan struct{}, maxSearches), newer: map[kv.Hash]*fleet.Replica{}}
+	return &Owners{roster: r, searches: make(chan struct{}, maxSearches), newer: map[kv.Hash]holding{}}
 }
 
-func (o *Owners) remember(id string, replica *fleet.Replica) {
+// Share has tell hear of every response that is made from now on, by the digest of its id. It must not block. Call Share
+// before any request is served.
+func (o *Owners) Share(tell func(key kv.Hash, replicaID, tenant string)) { o.share = tell }
+
+// Learn takes another gateway's word for a response.
+func (o *Owners) Learn(key kv.Hash, replicaID, tenant string) {
+	o.put(key, holding{replicaID: unique.Make(replicaID), tenant: unique.Make(tenant)})
+}
+
+func (o *Owners) remember(id string, replica *fleet.Replica, tenant string) {
 	key := kv.Root(id)
+	if o.put(key, holding{replica: replica, tenant: unique.Make(tenant)}); o.share != nil {
+		o.share(key, replica.ID, tenant)
+	}
+}
+
+func (o *Owners) put(key kv.Hash, h holding) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.newer) >= ownersKept {
-		o.newer, o.older = map[kv.Hash]*fleet.Replica{}, o.newer
+		o.newer, o.older = map[kv.Hash]holding{}, o.newer
 	}
-	o.newer[key] = replica
+	o.newer[key] = h
 }
 
-func (o *Owners) recall(id string) *roster.Member {
+// recall returns the member that holds a response, if it is still there, and the tenant that made it, if that is known.
+func (o *Owners) recall(id string) (owner *roster.Member, tenant string) {
 	key := kv.Root(id)
 	o.mu.Lock()
-	replica := o.newer[key]
-	if replica == nil {
-		replica = o.older[key]
-	}
+	h := cmp.Or(o.newer[key], o.older[key])
 	o.mu.Unlock()
-	return o.roster.Member(replica)
+	if h == (holding{}) {
+		return nil, ""
+	} else if h.replica != nil {
+		return o.roster.Member(h.replica), h.tenant.Value()
+	}
+	for _, m := range o.roster.Members() {
+		if m.Replica.ID == h.replicaID.Value() {
+			owner = m
+		}
+	}
+	return owner, h.tenant.Value()
 }
 
 // find returns a response's owner. One that this gateway did not see made, or has forgotten, is asked for among the
-// replicas of the model, or among all if that is "".
-func (o *Owners) find(r *http.Request, id, model string) (*roster.Member, *openai.Error) {
-	if owner := o.recall(id); owner != nil {
+// replicas of the model, or among all if that is "". To a tenant, another's response is one that does not exist.
+func (o *Owners) find(r *http.Request, id, model string, t *tenant.Tenant) (*roster.Member, *openai.Error) {
+	owner, maker := o.recall(id)
+	if t != nil && t.Made(id) {
+		maker = t.Name
+	}
+	if t != nil && maker != t.Name {
+		return nil, notHeld(id)
+	} else if owner != nil {
 		return owner, nil
 	}
 	members := slices.DeleteFunc(o.roster.Members(), func(m *roster.Member) bool {
@@ -75,19 +114,23 @@ func (o *Owners) find(r *http.Request, id, model string) (*roster.Member, *opena
 	if len(members) == 1 {
 		return members[0], nil
 	}
-	owner, unanswered := (*roster.Member)(nil), 0
+	unanswered := 0
 	if openai.ValidResponseID(id) {
 		owner, unanswered = o.search(r, id, members)
 	}
 	switch {
 	case owner != nil:
-		o.remember(id, owner.Replica)
+		o.remember(id, owner.Replica, maker)
 		return owner, nil
 	case unanswered > 0:
 		return nil, openai.Errorf(http.StatusServiceUnavailable,
 			"The response `%.200s` was not found, but %d of the %d replicas could not be asked.", id, unanswered, len(members))
 	}
-	return nil, openai.Errorf(http.StatusNotFound, "No replica holds the response `%.200s`. An engine keeps responses only "+
+	return nil, notHeld(id)
+}
+
+func notHeld(id string) *openai.Error {
+	return openai.Errorf(http.StatusNotFound, "No replica holds the response `%.200s`. An engine keeps responses only "+
 		"until it restarts, and vLLM only with VLLM_ENABLE_RESPONSES_API_STORE=1.", id)
 }
 

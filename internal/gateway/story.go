@@ -33,6 +33,7 @@ func (x *exchange) lease(ctx context.Context) (*router.Lease, error) {
 		offers.Put(offer)
 	}()
 	asked := time.Now()
+	route.Terms.Elapsed = asked.Sub(x.call.read)
 	lease, err := x.dispatcher.Acquire(ctx, route)
 	if err != nil {
 		return nil, err
@@ -68,10 +69,18 @@ func reasonOf(status int, cause error) telemetry.Reason {
 		return telemetry.FleetFull
 	case errors.Is(cause, router.ErrQueueFull):
 		return telemetry.QueueFull
+	case errors.Is(cause, router.ErrObjective):
+		return telemetry.Shed
 	case cause != nil:
 		return telemetry.UpstreamFailed
 	case status == http.StatusRequestEntityTooLarge:
 		return telemetry.TooLarge
+	case status == http.StatusUnauthorized:
+		return telemetry.Unauthorized
+	case status == http.StatusForbidden:
+		return telemetry.Forbidden
+	case status == http.StatusTooManyRequests:
+		return telemetry.RateLimited
 	case status == http.StatusRequestTimeout:
 		return telemetry.UploadTimeout
 	case status == http.StatusServiceUnavailable:
@@ -91,6 +100,7 @@ func (x *exchange) finished() {
 	} else if x.reply.aborted {
 		s.Ending = telemetry.Aborted
 	}
+	x.settle()
 	for _, o := range x.observers {
 		o.Finished(s)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/telemetry/metrics"
+	"github.com/inferrail/inferrail/internal/tenant"
 )
 
 const (
@@ -60,7 +61,7 @@ func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	if s.roster, err = roster.New(&s.current, s.catalog, s.dispatcher, log); err != nil {
 		return nil, err
 	}
-	intake := &gateway.Intake{Catalog: s.catalog, Bodies: gateway.NewBodies(cfg.Server), Owners: gateway.NewOwners(s.roster)}
+	intake := &gateway.Intake{Catalog: s.catalog, Bodies: gateway.NewBodies(cfg.Server), Owners: gateway.NewOwners(s.roster), Tenants: tenant.NewDirectory(&s.current)}
 	s.gateway = gateway.New(&cfg.Server, intake, s.dispatcher, s.roster, log)
 	s.admin = admin.New(admin.Parts{Config: &s.current, Intake: intake, Dispatcher: s.dispatcher, Roster: s.roster, Patch: s.Patch, Reload: s.Reload})
 	for _, wire := range s.telemetry() {

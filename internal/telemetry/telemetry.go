@@ -56,6 +56,10 @@ const (
 	UpstreamFailed  Reason = "upstream_failed"
 	UpstreamTimeout Reason = "upstream_timeout"
 	Lethal          Reason = "lethal_request"
+	Unauthorized    Reason = "unauthorized"
+	Forbidden       Reason = "forbidden"
+	RateLimited     Reason = "rate_limited"
+	Shed            Reason = "slo_shed"
 )
 
 // Request is the story of one inference request, as far as it has got.
@@ -64,6 +68,7 @@ type Request struct {
 	Kind    openai.Kind
 	HTTP    *http.Request // its body is not to be read
 	Arrived time.Time
+	Tenant  string // "" if there are none, or the key is nobody's
 
 	// Model is nil, and the rest of this group zero, if the request was refused before it had one.
 	Model        *catalog.Model
@@ -82,6 +87,10 @@ type Request struct {
 	Reason      Reason       // "" unless the error is the gateway's own
 	Usage       openai.Usage // as far as the engine gave one
 	Events      int          // in the stream
+
+	Limit string // the key of the tenant's limit that refused it
+	// The tokens that its tenant is charged, which are estimates where the engine gave no usage.
+	ChargedPrompt, ChargedOutput int
 
 	// OnGap, if an observer sets it, is told each pause in seconds between two outputs of a stream.
 	OnGap interface{ Observe(seconds float64) }

@@ -32,6 +32,7 @@ func (l *Log) Finished(r *telemetry.Request) {
 	b := journal.Time((*line)[:0], `{"format":"`+Format+`","time":`, r.Arrived)
 	b = journal.Text(b, `,"request_id":`, r.ID)
 	b = journal.Text(b, `,"client":`, r.HTTP.RemoteAddr)
+	b = journal.TextIfAny(b, `,"tenant":`, r.Tenant)
 	b = journal.Text(b, `,"path":`, r.HTTP.URL.Path)
 	b = journal.IntIfAny(b, `,"status":`, r.Status)
 	b = journal.Text(b, `,"ending":`, r.Ending.String())

@@ -55,6 +55,7 @@ func describeRequest(span trace.Span, r *telemetry.Request) {
 			list = append(list, a...)
 		}
 	}
+	add(r.Tenant != "", text("inferrail.tenant", r.Tenant))
 	if r.Model != nil {
 		list = append(list, text("gen_ai.request.model", r.Model.Name), attribute.String("inferrail.policy", r.Policy), attribute.Bool("inferrail.stream", r.Stream))
 	}

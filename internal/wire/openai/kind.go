@@ -60,3 +60,16 @@ func (k Kind) Computes() bool { return k != CountTokens && k != Tokenize && k !=
 
 // Anthropic reports whether callers of this kind expect Anthropic's shapes.
 func (k Kind) Anthropic() bool { return k == Messages || k == CountTokens }
+
+// Framing returns how many events of a stream of this kind come before its first token, and how many after its last.
+func (k Kind) Framing() (opening, closing int) {
+	switch k {
+	case Chat:
+		return 1, 1
+	case Responses:
+		return 4, 4
+	case Messages:
+		return 2, 3
+	}
+	return 0, 1
+}

@@ -24,6 +24,7 @@ type Request struct {
 	named      bool
 	start, end int
 	boundary   string // of a form
+	edits      []Edit
 }
 
 // Scan reads body, which must stay unchanged while the request is in use. It checks only what routing depends on and
@@ -96,22 +97,24 @@ func (r *Request) MaxOutput() int {
 	return 0
 }
 
-// WithModel returns the body in pieces to be sent in order, with its model set to name and no other byte changed.
-func (r *Request) WithModel(name string) [][]byte {
-	var field []byte
-	switch {
-	case name == r.Model:
-		return [][]byte{r.Body}
-	case r.boundary != "":
-		field = r.formField(name)
-	case r.named:
-		field = AppendString(nil, name)
-	default:
-		if field = AppendString([]byte(`"model":`), name); r.Root.Len() > 0 {
-			field = append(field, ',')
+// Choices returns how many answers the request asks for.
+func (r *Request) Choices() int {
+	const most = 1 << 12
+	choices := int64(1)
+	for _, field := range [...]string{"n", "best_of"} {
+		n, _ := r.Root.Get(field).Int()
+		choices = max(choices, min(n, most))
+	}
+	prompts := 0
+	if r.Kind == Completion {
+		for prompt := range r.Root.Get("prompt").Items() {
+			if prompt.Kind() == jsonview.Number { // the list is one prompt, as token ids
+				break
+			}
+			prompts++
 		}
 	}
-	return [][]byte{r.Body[:r.start], field, r.Body[r.end:]}
+	return int(min(choices*int64(max(prompts, 1)), most))
 }
 
 // AppendString appends text as a JSON string.

@@ -2,6 +2,8 @@ package openai
 
 import (
 	"bytes"
+	"errors"
+	"io"
 	"math"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,20 +19,42 @@ type Usage struct {
 	OutputTokens int
 }
 
-// Update takes what some bytes of an answer, streamed or not, say of its usage in the form of any API. It misses one
-// that straddles the end of the chunk. Generated text cannot pass for it, because its quotes are escaped.
-func (u *Usage) Update(chunk []byte) {
-	for {
-		var more bool
-		if _, chunk, more = bytes.Cut(chunk, []byte(`usage":`)); !more {
+const (
+	usageKey      = `usage":`
+	maxUsageBytes = 2 << 10
+)
+
+// UsageReader finds the usage in an answer that is cut anywhere. The zero value is at the start of one.
+type UsageReader struct{ carried []byte }
+
+// Read updates u with the answer's next bytes.
+func (r *UsageReader) Read(u *Usage, chunk []byte) {
+	if len(r.carried) > 0 {
+		r.carried = append(r.carried, chunk[:min(len(chunk), maxUsageBytes)]...)
+		if undecided := u.Update(r.carried); len(chunk) <= maxUsageBytes {
+			r.carried = append(r.carried[:0], undecided...)
 			return
 		}
-		if chunk = bytes.TrimLeft(chunk, " "); len(chunk) == 0 || chunk[0] != '{' {
+	}
+	r.carried = append(r.carried[:0], u.Update(chunk)...)
+}
+
+// Update takes what some bytes of an answer, streamed or not, say of its usage in the form of any API. It returns their
+// end if a usage may have begun there. Generated text cannot pass for one, because its quotes are escaped.
+func (u *Usage) Update(chunk []byte) (undecided []byte) {
+	for {
+		at := bytes.Index(chunk, []byte(usageKey))
+		if at < 0 {
+			break
+		}
+		undecided, chunk = chunk[at:], bytes.TrimLeft(chunk[at+len(usageKey):], " ")
+		if len(chunk) > 0 && chunk[0] != '{' {
 			continue
 		}
-		const maxUsageBytes = 2 << 10
 		object, err := jsontext.NewDecoder(bytes.NewBuffer(chunk[:min(len(chunk), maxUsageBytes)])).ReadValue()
-		if err != nil {
+		if (errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)) && len(undecided) < maxUsageBytes {
+			return undecided
+		} else if err != nil {
 			continue
 		}
 		if next := readUsage(object); next.PromptTokens > 0 {
@@ -39,6 +63,11 @@ func (u *Usage) Update(chunk []byte) {
 			u.OutputTokens = next.OutputTokens
 		}
 	}
+	tail := chunk[max(len(chunk)-len(usageKey)+1, 0):]
+	if at := bytes.LastIndexByte(tail, usageKey[0]); at >= 0 {
+		return tail[at:]
+	}
+	return nil
 }
 
 func readUsage(object []byte) (u Usage) {
