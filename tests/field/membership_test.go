@@ -6,12 +6,31 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/config"
 )
 
+// directory is what tells a gateway of a group's engines.
+type directory interface {
+	engines(n int, changes ...habit) fleet
+	list(f ...*engine)
+	fail(on bool)
+	start(f fleet, options ...option) *gateway
+}
+
+// inEveryDirectory runs a scenario with a name server, and beside it with an API server.
+func inEveryDirectory(t *testing.T, scenario func(t testing.TB, d directory, factor float64)) {
+	each(t, map[string]func(testing.TB) directory{
+		"dns":        func(t testing.TB) directory { return newGroup(t) },
+		"kubernetes": func(t testing.TB) directory { return newService(t) },
+	}, func(t *testing.T, open func(testing.TB) directory) {
+		hurried(t, dnsFactor, func(t testing.TB, factor float64) { scenario(t, open(t), factor) })
+	})
+}
+
 func TestRollingEveryEngineLosesNoRequest(t *testing.T) {
-	t.Parallel()
-	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
-		d, finish := newGroup(t), newGate()
+	inEveryDirectory(t, func(t testing.TB, d directory, factor float64) {
+		finish := newGate()
 		all := d.engines(6, generatingUntil(finish))
 		old, fresh := all[:3], all[3:]
 		g := d.start(old, faster(factor))
@@ -41,14 +60,34 @@ func TestRollingEveryEngineLosesNoRequest(t *testing.T) {
 	})
 }
 
+// SGLang takes a second over its first probe, and by then the engine that it replaces is unlisted.
+func TestReplacingTheOnlyEngineLosesNoRequest(t *testing.T) {
+	inEveryDirectory(t, func(t testing.TB, d directory, factor float64) {
+		f, answer := d.engines(2), newGate()
+		f[1].set(probed(func(_ http.ResponseWriter, r *http.Request) {
+			select {
+			case <-answer.opened:
+			case <-r.Context().Done():
+			}
+		}))
+		g := d.start(f[:1], faster(factor), func(c *config.Config) { c.Health.Timeout = patience })
+		d.list(f[1])
+		eventually(t, "the newcomer is probed", func() bool { return f[1].probes.Load() > 0 })
+		g.serveMany("meanwhile", 3)
+		answer.open()
+		g.awaitMembers(f[1])
+		if g.serveMany("after", 3); len(f[0].seen("meanwhile")) != 3 || len(f[1].seen("after")) != 3 {
+			t.Errorf("requests went to %v, and then to %v", f.counts("meanwhile"), f.counts("after"))
+		}
+	})
+}
+
 func TestMembershipConvergesAfterChangesThatWereNotHeard(t *testing.T) {
-	t.Parallel()
-	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
-		d := newGroup(t)
+	inEveryDirectory(t, func(t testing.TB, d directory, factor float64) {
 		f := d.engines(4)
 		g := d.start(f[:3], faster(factor))
 		d.fail(true)
-		eventually(t, "the failure is logged", func() bool { return g.logged("check the name server") > 0 })
+		eventually(t, "the failure is logged", func() bool { return g.logged("keeping the group's") > 0 })
 		f[0].kill()
 		d.list(f[2:]...)
 		if g.serveMany("unheard", 40); len(f[1].seen("unheard")) == 0 {
@@ -64,9 +103,7 @@ func TestMembershipConvergesAfterChangesThatWereNotHeard(t *testing.T) {
 }
 
 func TestAPoolScaledToZeroIsA503UntilItGrows(t *testing.T) {
-	t.Parallel()
-	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
-		d := newGroup(t)
+	inEveryDirectory(t, func(t testing.TB, d directory, factor float64) {
 		f := d.engines(3)
 		g := d.start(f[:2], faster(factor))
 		g.serveMany("before", 5)
@@ -124,13 +161,28 @@ func TestAnEngineThatListsNoModelAtFirstGetsTrafficLater(t *testing.T) {
 		f[1].set(serving())
 		g := launch(t, f, faster(factor))
 		g.awaitHealthy(1)
-		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
-		f[1:].awaitProbes(int64(divided(30*time.Second, factor) / g.config.Health.Interval))
-		f[1].set(serving("m"))
-		f[1:].await("steady", 5)
-		stop()
-		f.gotNoOtherModel()
+		startsLate(g, f, factor)
 	})
+}
+
+func TestAMemberThatListsNoModelAtFirstGetsTrafficLater(t *testing.T) {
+	inEveryDirectory(t, func(t testing.TB, d directory, factor float64) {
+		f := d.engines(2)
+		f[1].set(serving())
+		g := d.start(f[:1], faster(factor))
+		d.list(f...)
+		startsLate(g, f, factor)
+	})
+}
+
+// startsLate lets the second engine list no model for 30 s of traffic.
+func startsLate(g *gateway, f fleet, factor float64) {
+	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
+	f[1:].awaitProbes(int64(divided(30*time.Second, factor) / g.config.Health.Interval))
+	f[1].set(serving("m"))
+	f[1:].await("steady", 5)
+	stop()
+	f.gotNoOtherModel()
 }
 
 func TestAdaptersAreFollowedLiveAndSentOnlyToTheirHolders(t *testing.T) {

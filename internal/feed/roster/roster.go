@@ -1,4 +1,4 @@
-// Package roster keeps the fleet's membership: the replicas of the config, and those that DNS groups resolve to. It
+// Package roster keeps the fleet's membership: the replicas of the config, and those of DNS and Kubernetes groups. It
 // starts the feeds of each, and sees out the ones that leave. It imports the other feeds, the gateway's upstream, the
 // services and the router core.
 package roster
@@ -16,6 +16,7 @@ import (
 	"github.com/inferrail/inferrail/internal/catalog"
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/dispatch"
+	"github.com/inferrail/inferrail/internal/feed/kube"
 	"github.com/inferrail/inferrail/internal/feed/kvevents"
 	"github.com/inferrail/inferrail/internal/feed/monitor"
 	"github.com/inferrail/inferrail/internal/feed/probe"
@@ -31,6 +32,7 @@ type Member struct {
 	Events *kvevents.Feed
 
 	leaving atomic.Bool
+	seen    atomic.Bool // it has had its first look
 	stop    context.CancelFunc
 }
 
@@ -52,6 +54,7 @@ type Roster struct {
 	changes   chan change
 	ended     chan struct{}
 	static    []*Member // those of the config, and those that have left it; owned by Run
+	groups    []*group
 
 	mu      sync.Mutex // guards members
 	members []*Member  // in the order they joined
@@ -67,6 +70,16 @@ func New(current *atomic.Pointer[config.Config], c *catalog.Catalog, d *dispatch
 			return nil, err
 		}
 		r.static = append(r.static, m)
+	}
+	for _, g := range cfg.Discovery.DNS {
+		r.addGroup(g.Name, lookUp(g))
+	}
+	for _, g := range cfg.Discovery.Kubernetes {
+		service, err := kube.Open(g, log)
+		if err != nil {
+			return nil, fmt.Errorf("the Kubernetes group %s: %w", g.Name, err)
+		}
+		r.addGroup(g.Name, watch(service))
 	}
 	return r, nil
 }
@@ -85,7 +98,7 @@ func (r *Roster) Members() []*Member {
 	return slices.Clone(r.members)
 }
 
-// Run watches the members and follows the DNS groups until ctx is done. It calls settled once every group has been
+// Run watches the members and follows the groups until ctx is done. It calls settled once every group has been
 // looked up and every engine has had a first look.
 func (r *Roster) Run(ctx context.Context, settled func()) {
 	defer r.running.Wait()
@@ -93,8 +106,7 @@ func (r *Roster) Run(ctx context.Context, settled func()) {
 	for _, m := range r.Members() {
 		r.start(ctx, m, &unseen)
 	}
-	for _, settings := range r.config.Discovery.DNS {
-		g := &group{DNSGroup: settings, roster: r, log: r.log.With("group", settings.Name), members: map[string]*Member{}}
+	for _, g := range r.groups {
 		unseen.Add(1)
 		r.running.Go(func() { g.follow(ctx, &unseen) })
 	}
@@ -116,7 +128,10 @@ func (r *Roster) Run(ctx context.Context, settled func()) {
 }
 
 func specOf(c config.Replica) fleet.Spec {
-	return fleet.Spec{ID: c.ID, MaxConcurrency: c.MaxConcurrency, MaxPending: c.MaxPending, KVCapacityBlocks: c.KVCapacityBlocks, Ranks: c.DataParallelSize}
+	return fleet.Spec{
+		ID: c.ID, Role: config.RoleOf(c.Role), Ranks: c.DataParallelSize,
+		MaxConcurrency: c.MaxConcurrency, MaxPending: c.MaxPending, KVCapacityBlocks: c.KVCapacityBlocks,
+	}
 }
 
 func (r *Roster) add(c config.Replica) (*Member, error) {
@@ -157,7 +172,10 @@ func (r *Roster) start(ctx context.Context, m *Member, unseen *sync.WaitGroup) {
 	ctx, m.stop = context.WithCancel(ctx)
 	unseen.Add(1)
 	r.running.Go(func() {
-		m.Run(ctx, func() { r.running.Go(func() { m.Events.Run(ctx, unseen.Done) }) })
+		m.Run(ctx, func() {
+			m.seen.Store(true)
+			r.running.Go(func() { m.Events.Run(ctx, unseen.Done) })
+		})
 	})
 }
 

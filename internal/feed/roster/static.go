@@ -13,7 +13,7 @@ import (
 const (
 	// firstLookWait is how long a change waits for its new replicas, before the old ones leave.
 	firstLookWait = 3 * time.Second
-	// reapEvery is how often the replicas that have left the config are looked at, to see whether they are done.
+	// reapEvery is how often the replicas that have left are looked at, to see whether they are done.
 	reapEvery = 100 * time.Millisecond
 )
 
