@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"runtime"
+	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
@@ -31,7 +32,16 @@ func (d *Dispatcher) Apply(replica *fleet.Replica, rank int, events []kv.Event) 
 	return sound
 }
 
-func (d *Dispatcher) applyTurn(replica *fleet.Replica, rank int, events []kv.Event) bool {
+func (d *Dispatcher) applyTurn(replica *fleet.Replica, rank int, events []kv.Event) (sound bool) {
+	d.turn(func(now time.Duration) {
+		t := replica.Rank(rank)
+		sound = t == nil || d.core.Apply(now, t, events)
+	})
+	return sound
+}
+
+// turn does a short piece of background work under the lock, after the requests that want it. The work must answer no ticket.
+func (d *Dispatcher) turn(work func(now time.Duration)) {
 	// Go's mutex favours whoever has just had it, so a long batch would shut requests out for a millisecond.
 	for i := 0; i < maxYields && d.urgent.Load() > 0; i++ {
 		runtime.Gosched()
@@ -40,8 +50,7 @@ func (d *Dispatcher) applyTurn(replica *fleet.Replica, rank int, events []kv.Eve
 	defer d.mu.Unlock()
 	d.applying.Store(true)
 	defer d.applying.Store(false)
-	t := replica.Rank(rank)
-	return t == nil || d.core.Apply(d.now(), t, events)
+	work(d.now())
 }
 
 // Bounds on the two sides' courtesy, so that neither starves nor spins for long.

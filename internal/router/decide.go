@@ -24,6 +24,7 @@ type decision struct {
 // target, that one is firstAt, and the waiters behind it there do not count against it.
 func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decision, error) {
 	pool := req.Pool
+	r.expirePeers(now)
 	for _, t := range pool.targets {
 		t.Drain(now) // before the lookup, since it may evict
 	}
@@ -35,7 +36,7 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 		r.mirrored = r.mirrors.Lookup(r.mirrored, len(r.targets), req.Prompt.Blocks)
 	}
 	// Chance moves on only with a commit, so an explanation foretells the next pick and a seed replays them all.
-	chance := kv.Mix(kv.Mix(r.config.Seed) + pool.commits)
+	chance := kv.Mix(kv.Mix(r.config.Seed) + r.peers.salt + pool.commits)
 	r.view = policy.Request{Prompt: req.Prompt, Trunk: trunk, Session: req.Session, Now: now, Chance: chance}
 	if pool.sides.apart && req.Only == nil {
 		return r.decideSides(now, req, firstAt)
@@ -81,8 +82,9 @@ func (r *Router) describe(c *policy.Candidate, now time.Duration, req *Request, 
 	c.Queued, c.Prefilling = t.Queued(now)
 	c.QueuedTokens, c.Running, c.Waiting = t.QueuedTokens(), c.InFlight-c.Prefilling, 0
 	if withWaiters {
-		c.Waiting = len(t.waiters)
-		c.Queued, c.Prefilling = c.Queued+t.waitingPrice, c.Prefilling+c.Waiting
+		waiting, price := r.waitersAhead(t)
+		c.Waiting = waiting + t.Peers().Waiting
+		c.Queued, c.Prefilling = c.Queued+price+t.Peers().WaitingPrice, c.Prefilling+c.Waiting
 	}
 	c.EngineWaiting, c.KVUsage, c.Outside = 0, 0, 0
 	if load := t.Load(now); load != nil {

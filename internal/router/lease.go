@@ -28,7 +28,9 @@ type Lease struct {
 type leg struct {
 	target *target
 	work   fleet.Work
-	served bool // it has ended, after the engine gave output for it
+
+	// Once it has ended: whether the engine gave output for it, and whether its prompt is taken to be cached.
+	served, computed bool
 }
 
 // Outcome is how an attempt ended.
@@ -99,6 +101,9 @@ func (r *Router) start(now time.Duration, req *Request, t *target, work fleet.Wo
 	if t.Mirrors(prompt) {
 		t.Promise(&l.leg.work, prompt, r.mirroredAt(t.Cache.Slot()))
 	}
+	if r.peers.self != "" && !work.Trivial {
+		r.peers.outbox.add(l, prompt)
+	}
 	return l
 }
 
@@ -136,12 +141,12 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.
 		r.FirstToken(now, l)
 	}
 	if l.done = true; l.decode == nil {
-		r.noteDone(now, l, outcome)
+		r.noteEnded(now, l, outcome, usage)
 	}
 	t, work := l.leg.target, &l.leg.work
 	served := work.Answered() || outcome == Succeeded || l.decode != nil && l.decode.leg.served
-	l.leg.served = served
-	t.End(now, work, served || (outcome == Cancelled && t.Prefilled(now, work)), served)
+	l.leg.served, l.leg.computed = served, served || (outcome == Cancelled && t.Prefilled(now, work))
+	t.End(now, work, l.leg.computed, served)
 
 	switch outcome {
 	case Succeeded, Cancelled:

@@ -29,6 +29,7 @@ func (r *Router) SetRanks(replica *fleet.Replica, n int) {
 		} else {
 			r.targets = append(r.targets, &target{Target: t})
 		}
+		r.peers.add(r.targets[t.Cache.Slot()])
 	}
 	r.relist(replica)
 }
@@ -56,6 +57,9 @@ func (r *Router) SetLimits(replica *fleet.Replica, spec fleet.Spec) {
 func (r *Router) RemoveReplica(now time.Duration, replica *fleet.Replica) bool {
 	if replica.Removed() || replica.InFlight() > 0 {
 		return replica.Removed()
+	}
+	for rank := 0; replica.Rank(rank) != nil; rank++ {
+		r.peers.remove(now, r.targets[replica.Rank(rank).Cache.Slot()])
 	}
 	replica.Remove()
 	r.changed(now, replica)
@@ -102,6 +106,7 @@ func (r *Router) Probed(now time.Duration, replica *fleet.Replica, result fleet.
 // Reported applies a target's own account of its load.
 func (r *Router) Reported(now time.Duration, t *fleet.Target, load fleet.Load) {
 	if !t.Replica.Removed() {
+		r.expirePeers(now)
 		t.Report(now, load, r.config.MaxLoadAge)
 		r.release(now, r.targets[t.Cache.Slot()])
 	}
@@ -232,7 +237,7 @@ func (r *Router) Status(now time.Duration, replica *fleet.Replica) Status {
 		s.WaitingPrice, s.InFlightTokens = s.WaitingPrice+waiting, s.InFlightTokens+t.Cache.PinnedTokens()
 		s.Backlog += cost.Scale(queued+waiting, cmp.Or(t.Pace(now), 1))
 		s.Holdings = append(s.Holdings, t.Holdings())
-		s.Queued, s.Waiting = s.Queued+queued, s.Waiting+len(r.targets[t.Cache.Slot()].waiters)
+		s.Queued, s.Waiting = s.Queued+queued, s.Waiting+r.targets[t.Cache.Slot()].waiting
 		if load, age, ok := t.LastReport(now); ok {
 			s.Reports = append(s.Reports, Report{Load: load, Rank: t.Rank, Age: age, Fresh: t.Load(now) != nil, Outside: t.Outside()})
 		}

@@ -53,6 +53,7 @@ type Router struct {
 	targets  []*target    // by cache slot
 	pools    []*Pool
 	queue    queue
+	peers    peers
 	atWork   bool // some request has been booked
 
 	// Scratch space of the latest offer.

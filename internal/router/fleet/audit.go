@@ -44,6 +44,7 @@ type Usage struct {
 	PromptTokens int // 0 if it gave none
 	CachedTokens int
 	HasCached    bool
+	OutputTokens int // 0 if not known
 }
 
 // Audit checks the prediction for work that the engine has computed, against its usage or else against its next report.

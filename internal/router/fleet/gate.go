@@ -27,7 +27,7 @@ const Never = time.Duration(math.MaxInt64)
 // Both allow for a round trip, since work on its way there, and answers on their way back, keep no engine busy.
 func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
 	inTransit, measured := t.speed.TokensInTransit()
-	if load := t.Load(now); load != nil && measured && kvTokens > 0 && t.capacityKnown && t.inFlight > 0 {
+	if load := t.Load(now); load != nil && measured && kvTokens > 0 && t.capacityKnown && t.InFlight() > 0 {
 		capacity := float64(t.Cache.CapacityTokens())
 		need, room := float64(kvTokens), maxKVShare*capacity+inTransit
 		// A prompt that needs more than all the room gains nothing by waiting for it.
@@ -38,7 +38,7 @@ func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
 	queued, _ := t.Queued(now)
 	p, delay := &t.prefills, t.speed.Delay()
 	allowed := standingPrefill + t.speed.Quickest()
-	if p.streams == 0 || cost.Scale(queued, delay) <= allowed {
+	if p.streams+t.peers.Pending == 0 || cost.Scale(queued, delay) <= allowed {
 		return now
 	}
 	excess := p.price - cost.Scale(allowed, 1/delay)

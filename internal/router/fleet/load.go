@@ -27,7 +27,7 @@ func (t *Target) Report(now time.Duration, load Load, maxAge time.Duration) {
 	t.load, t.reported = load, true
 	t.loadAt = now - load.Took
 	t.loadExpires = t.loadAt + maxAge
-	t.outside = max(load.Running+load.Waiting-t.peak.recent(now, t.inFlight), 0)
+	t.outside = t.unexplained(now)
 	if load.BlockSize > 0 {
 		t.BlockSize = max(load.BlockSize, t.stream.blockSize)
 	}
@@ -53,8 +53,12 @@ func (t *Target) LastReport(now time.Duration) (load Load, age time.Duration, ok
 	return t.load, now - t.loadAt, t.reported
 }
 
-// Outside is how many of the requests in the last report others must have sent.
+// Outside is how many of the requests in the last report no gateway has told of.
 func (t *Target) Outside() int { return t.outside }
+
+func (t *Target) unexplained(now time.Duration) int {
+	return max(t.load.Running+t.load.Waiting-t.peak.recent(now, t.InFlight()), 0)
+}
 
 // peakSpan outlasts the lag of an engine's gauges, which on SGLang is about a second.
 const peakSpan = time.Second

@@ -16,15 +16,32 @@ type prefills struct {
 	price      time.Duration
 	since      time.Duration // when the engine turned to the head
 	headPrice  time.Duration // here so that a decision reads no target's work
+
+	// The part of count and price that is other gateways'.
+	guests     int
+	guestPrice time.Duration
 }
 
-func (p *prefills) push(now time.Duration, w *Work) {
-	if p.tail == nil {
-		p.head, p.since, p.headPrice = w, now, w.Price
-	} else {
-		p.tail.next = w
+// insert keeps the order of sending. Only another gateway's work can come late, and be ahead of ours.
+func (p *prefills) insert(w *Work) {
+	var next *Work
+	for w.prev = p.tail; w.prev != nil && w.prev.sent > w.sent; w.prev = next.prev {
+		next = w.prev
+		next.ahead += w.Price
 	}
-	w.prev, p.tail, w.queued = p.tail, w, true
+	if w.next, w.queued = next, true; next != nil {
+		next.prev = w
+	} else {
+		p.tail = w
+	}
+	if w.prev != nil {
+		w.prev.next = w
+	} else if p.head, p.headPrice = w, w.Price; next == nil {
+		p.since = max(p.since, w.sent)
+	}
+	if w.guest {
+		p.guests, p.guestPrice = p.guests+1, p.guestPrice+w.Price
+	}
 	p.count++
 	p.price += w.Price
 	p.tokens += w.Tokens
@@ -50,6 +67,9 @@ func (p *prefills) remove(now time.Duration, w *Work) {
 		w.next.prev = w.prev
 	}
 	w.prev, w.next, w.queued = nil, nil, false
+	if w.guest {
+		p.guests, p.guestPrice = p.guests-1, p.guestPrice-w.Price
+	}
 	p.count--
 	p.price -= w.Price
 	p.tokens -= w.Tokens

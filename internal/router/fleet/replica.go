@@ -83,7 +83,8 @@ type Replica struct {
 	progressAt, watchedAt time.Duration
 	silent                bool // for long enough to be passed over
 
-	inFlight, pending int
+	inFlight, pending         int
+	peerInFlight, peerPending int // of other gateways
 }
 
 // State says whether a replica can take a request, and if not, why.
@@ -127,7 +128,8 @@ func (r *Replica) State(now time.Duration, stream bool) State {
 // AtCap reports whether one more request, streamed or not, would overshoot a cap. Every prefill leg counts as a stream.
 func (r *Replica) AtCap(stream bool) bool {
 	stream = stream || r.Role == Prefill
-	return r.MaxConcurrency > 0 && r.inFlight >= r.MaxConcurrency || stream && r.MaxPending > 0 && r.pending >= r.MaxPending
+	return r.MaxConcurrency > 0 && r.inFlight+r.peerInFlight >= r.MaxConcurrency ||
+		stream && r.MaxPending > 0 && r.pending+r.peerPending >= r.MaxPending
 }
 
 // Up reports whether the replica passes its probes.

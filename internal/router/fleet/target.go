@@ -22,6 +22,8 @@ type Target struct {
 	BlockSize int
 
 	inFlight   int
+	peers      Tally
+	pending    int           // streams with no first event yet
 	unanswered int           // requests with no first byte yet, streamed or not
 	busyUntil  time.Duration // when the work sent so far would end if it ran at its price
 	prefills   prefills
@@ -119,13 +121,13 @@ func (t *Target) Pace(now time.Duration) float64 {
 	return t.speed.Pace()
 }
 
-// InFlight counts the requests that hold a lease on the target.
-func (t *Target) InFlight() int { return t.inFlight }
+// InFlight counts the requests that hold a lease on the target, from this gateway or another.
+func (t *Target) InFlight() int { return t.inFlight + t.peers.InFlight }
 
 // Backlog is the prefill queued on the target if everything runs at its price, and nothing once every request has
 // been answered.
 func (t *Target) Backlog(now time.Duration) time.Duration {
-	return max(t.busyUntil-now, 0)
+	return max(t.busyUntil-now, 0) + t.prefills.guestPrice
 }
 
 // Work is one request's stay on a target.
@@ -140,6 +142,7 @@ type Work struct {
 	sent, ahead          time.Duration // when it was sent, and the price of what was queued then
 	answered             bool
 	queued               bool
+	guest                bool  // another gateway sent it
 	awaiting             bool  // it is Remote, and that prefill has not ended
 	prev, next           *Work // among the target's prefills
 	olderOwed, newerOwed *Work
@@ -155,6 +158,9 @@ type Work struct {
 // Answered reports whether the engine has produced output for the work.
 func (w *Work) Answered() bool { return w.answered }
 
+// Sent returns when the target was given the work.
+func (w *Work) Sent() time.Duration { return w.sent }
+
 // Start books work on the target, and records its prompt as the serial-th of its model. cached is how much of that the
 // index had promised. The caller must End it once.
 func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, cached int, serial uint64) {
@@ -168,14 +174,15 @@ func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, cached int
 	w.ahead, _ = t.Queued(now)
 	w.sent = now
 	if w.awaiting = w.Remote; !w.Remote {
-		t.prefills.push(now, w)
+		t.prefills.insert(w)
 		t.busyUntil = max(t.busyUntil, now) + w.Price
 	}
-	t.peak.recent(now, t.inFlight)
+	t.peak.recent(now, t.InFlight())
 	t.inFlight++
 	t.Replica.inFlight++
 	t.unanswered++
 	if w.Stream {
+		t.pending++
 		t.Replica.pending++
 	}
 	if w.awaiting {
@@ -225,7 +232,7 @@ func (t *Target) End(now time.Duration, w *Work, computed, served bool) {
 		t.Cache.Release(&w.blocks, computed)
 	}
 	t.Outlines.Release(&w.outline, computed)
-	t.peak.recent(now, t.inFlight)
+	t.peak.recent(now, t.InFlight())
 	t.inFlight--
 	t.Replica.inFlight--
 }
@@ -233,6 +240,7 @@ func (t *Target) End(now time.Duration, w *Work, computed, served bool) {
 func (t *Target) stopWaiting(now time.Duration, w *Work) {
 	t.prefills.remove(now, w)
 	if w.Stream {
+		t.pending--
 		t.Replica.pending--
 	}
 	if w.awaiting {

@@ -113,9 +113,13 @@ func (c *Cache) Forgotten() Stamp { return c.forgotten }
 type Pin struct {
 	last           *run
 	epoch          uint32
+	added          int
 	promisedTokens int
 	reused         Stamp
 }
+
+// Added returns the tokens that the cache lacked of the prompt.
+func (p *Pin) Added() int { return p.added }
 
 // Reused returns when the deepest blocks that the prompt found in the cache had last been used. It reports false if it
 // found none, or only a promise: those of a request in flight.
@@ -147,7 +151,7 @@ func (c *Cache) Record(blocks []kv.Hash, blockTokens int, serial uint64) Pin {
 			c.hold(r, i, len(r.hashes))
 		}
 	}
-	pin := Pin{last, c.epoch, c.heldTokens - before, reused}
+	pin := Pin{last, c.epoch, c.heldTokens - before, c.heldTokens - before, reused}
 	c.clock += Stamp(pin.promisedTokens)
 	if c.promisedTokens += pin.promisedTokens; pin.promisedTokens <= c.capacityTokens/2 {
 		c.MakeRoom(&pin)

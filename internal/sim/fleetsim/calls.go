@@ -107,7 +107,7 @@ func (r *run) answered(c *call) {
 		s := c.sample
 		s.PromptTokens, s.OutputTokens, s.CachedTokens = c.work.PromptTokens, c.work.OutputTokens, c.work.Progress().CachedTokens
 		r.router.FirstToken(r.now, c.lease)
-		r.router.Done(r.now, c.lease, router.Succeeded, fleet.Usage{})
+		r.router.Done(r.now, c.lease, router.Succeeded, fleet.Usage{OutputTokens: s.OutputTokens})
 	}
 	r.end(c)
 }
