@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -47,8 +48,14 @@ The exit status is 1 if the config is invalid or an engine is unusable; warnings
 				if groups := len(cfg.Discovery.DNS); groups > 0 {
 					engines += ", " + checkup.Counted(groups, "DNS group")
 				}
+				if groups := len(cfg.Discovery.Kubernetes); groups > 0 {
+					engines += ", " + checkup.Counted(groups, "Kubernetes group")
+				}
 				fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s configured, default policy %s, %s\n", file,
 					engines, checkup.Counted(len(cfg.Models), "model"), cfg.Routing.DefaultPolicy, checkup.Counted(len(warnings), "warning"))
+				for _, c := range cfg.Certificates() {
+					fmt.Fprintf(cmd.OutOrStdout(), "%s: %s is valid until %s\n", c.Key, c.Name, c.Expiry.UTC().Format(time.RFC3339))
+				}
 			}
 			if !live && len(urls) == 0 {
 				return nil

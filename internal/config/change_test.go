@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -200,35 +198,18 @@ func TestEveryKeyIsEitherLiveOrNamedAsNeedingARestart(t *testing.T) {
 		}
 		parts := strings.FieldsFunc(k.path, func(c rune) bool { return c == '.' || c == '[' })
 		var want []string
-		if !slices.Contains([]string{"models", "replicas", "tenants", "routing", "health", "retry"}, parts[0]) && k.path != "logging.log_prompts" {
+		switch {
+		case slices.Contains([]string{"models", "replicas", "tenants", "routing", "health", "retry"}, parts[0]), k.path == "logging.log_prompts":
+		case parts[0] == "server" && strings.HasSuffix(parts[1], "tls"):
+			if parts[2] == "cert_file" {
+				want = []string{"whether there is a server." + parts[1]}
+			}
+		case parts[0] != "upstream" || !strings.HasSuffix(parts[1], "_file"):
 			want = []string{parts[0] + "." + parts[1]}
 		}
 		if got, changed := old.Changes(next); !changed || !slices.Equal(got, want) {
 			t.Errorf("%s: changed is %t and %q need a restart, want %q", k.path, changed, got, want)
 		}
-	}
-}
-
-// A group's members keep the key that they started with, so a reload must not pass over a new one in silence.
-func TestANewKeyOfADNSGroupNeedsARestart(t *testing.T) {
-	dir := t.TempDir()
-	load := func(key string) *Config {
-		if err := os.WriteFile(filepath.Join(dir, "key"), []byte(key), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		cfg, _, err := Parse(filepath.Join(dir, "c.yaml"), []byte("discovery: {dns: [{name: p, url: 'http://a:1', api_key_file: key}]}"), Overrides{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		return cfg
-	}
-	old := load("one")
-	patched, _, err := old.Patch([]byte(`{"routing": {"seed": 1}}`), dir)
-	if got, _ := old.Changes(patched); err != nil || got != nil {
-		t.Errorf("after a patch, %q need a restart (%v)", got, err)
-	}
-	if got, _ := old.Changes(load("two")); len(got) != 1 || !strings.Contains(got[0], "discovery.dns") {
-		t.Errorf("%q need a restart", got)
 	}
 }
 

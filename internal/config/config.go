@@ -32,6 +32,8 @@ type Config struct {
 
 	// Generation numbers the configs that one gateway has had in effect, from 1.
 	Generation uint64 `yaml:"-"`
+
+	files *fileSet
 }
 
 // Server is the gateway's own two ports.

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +11,8 @@ import (
 )
 
 const (
-	maxSecretBytes = 16 << 10
-	maxCABytes     = 4 << 20
+	maxSecretBytes    = 16 << 10
+	minOpenTokenBytes = 16
 )
 
 // readFile reads no further than limit, so a huge file or an endless device is refused at once. Its errors leave
@@ -34,6 +33,17 @@ func readFile(path string, limit int64) ([]byte, error) {
 	return data, err
 }
 
+// readFiles completes a config with all that depends on other files.
+func readFiles(r *report, c *Config, dir string) {
+	readSecrets(r, c, dir)
+	resolvePaths(r, c, dir)
+	noteGrants(r, c)
+	c.files = r.files.next
+	if admin, err := parseListen(c.Server.AdminListen); err == nil && !admin.isLoopback() && c.Server.AdminToken != "" && len(c.Server.AdminToken) < minOpenTokenBytes {
+		r.warnf("server.admin_token_file", "a token this short can be guessed from the network: make one with 'openssl rand -hex 24'")
+	}
+}
+
 // readSecrets reads the files that hold keys and certificates. dir is the config file's folder.
 func readSecrets(r *report, c *Config, dir string) {
 	c.Server.AdminToken = readSecret(r, "server.admin_token_file", &c.Server.AdminTokenFile, dir)
@@ -47,7 +57,9 @@ func readSecrets(r *report, c *Config, dir string) {
 	}
 	readKubernetesFiles(r, c.Discovery.Kubernetes, dir)
 	readClusterFiles(r, &c.Cluster, dir)
-	c.Upstream.RootCAs = readCAs(r, "upstream.ca_file", &c.Upstream.CAFile, dir)
+	readPortFiles(r, "server.tls", &c.Server.TLS, dir)
+	readPortFiles(r, "server.admin_tls", &c.Server.AdminTLS, dir)
+	readUpstreamFiles(r, &c.Upstream, dir)
 }
 
 // resolvePaths makes the other paths independent of the working directory.
@@ -98,40 +110,21 @@ func resolveIfPath(value, dir string) string {
 	return value
 }
 
-// readCAs returns the system's authorities together with the file's.
-func readCAs(r *report, path string, file *string, dir string) *x509.CertPool {
-	if *file == "" {
-		return nil
-	}
-	*file = resolve(*file, dir)
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		pool = x509.NewCertPool()
-	}
-	if data, err := readFile(*file, maxCABytes); err != nil {
-		r.failf(path, "cannot read the file (%v): name one that holds certificates, by a path from the config file's folder", err)
-	} else if !pool.AppendCertsFromPEM([]byte(toUTF8(data))) {
-		r.failf(path, "the file holds no certificate: give one in PEM form, which starts with -----BEGIN CERTIFICATE-----")
-	}
-	return pool
-}
+func secretUse(path string) fileUse { return fileUse{"secret", [2]string{path}} }
 
-func readSecret(r *report, path string, file *string, dir string) Secret {
-	if *file == "" {
+func readSecret(r *report, key string, file *string, dir string) Secret {
+	if *file = resolve(*file, dir); *file == "" {
 		return ""
 	}
-	*file = resolve(*file, dir)
-	data, err := readFile(*file, maxSecretBytes)
-	// The file's name stays out of messages, since a common mistake is to put the secret itself in its place.
-	switch secret := strings.TrimSpace(toUTF8(data)); {
-	case err != nil:
-		r.failf(path, "cannot read the file (%v): name one that holds the secret, by a path from the config file's folder", err)
-	case secret == "":
-		r.failf(path, "the file is empty: put the secret in it")
-	case !isVisibleASCII(secret):
-		r.failf(path, "the file has several words or lines, or text that is not ASCII: put the secret alone in it")
-	default:
-		return Secret(secret)
-	}
-	return ""
+	return take(r, secretUse(*file).kind, func(texts []string) (Secret, bool) {
+		switch secret := strings.TrimSpace(texts[0]); {
+		case secret == "":
+			r.failf(key, "the file is empty: put the secret in it")
+		case !isVisibleASCII(secret):
+			r.failf(key, "the file has several words or lines, or text that is not ASCII: put the secret alone in it")
+		default:
+			return Secret(secret), true
+		}
+		return "", false
+	}, input{key, *file, maxSecretBytes, "the secret"})
 }

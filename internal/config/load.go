@@ -45,15 +45,19 @@ func Read(path string) ([]byte, error) {
 
 // Parse is Load for a text that has been read from path.
 func Parse(path string, data []byte, o Overrides) (cfg *Config, warnings []string, err error) {
+	return new(Config).Reparse(path, data, o)
+}
+
+// Reparse is Parse for the successor of c. The keys and certificates that c has already are not judged again.
+func (c *Config) Reparse(path string, data []byte, o Overrides) (cfg *Config, warnings []string, err error) {
 	r, dir := newReport(path), ""
-	if path != "" {
+	if r.files.running = c.files; path != "" {
 		if dir, err = filepath.Abs(filepath.Dir(path)); err != nil {
 			return nil, nil, fmt.Errorf("the config's folder: %w", err)
 		}
 	}
 	if cfg = build(r, data, o); cfg != nil {
-		readSecrets(r, cfg, dir)
-		resolvePaths(r, cfg, dir)
+		readFiles(r, cfg, dir)
 	}
 	if warnings, err = r.result(); err != nil {
 		return nil, warnings, err

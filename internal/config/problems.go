@@ -83,6 +83,8 @@ type report struct {
 	// guessed has the lines whose indentation was repaired, so that the path of what they hold may be wrong.
 	guessed map[int]bool
 
+	files reading
+
 	problems, warnings []Problem
 	more               int
 	flagErrors         []error

@@ -23,7 +23,8 @@ func Bound(next http.Handler, limits config.Server) http.Handler {
 		// These calls fail only on a connection that is already lost. net/http lifts the deadlines afterwards.
 		control := http.NewResponseController(w)
 		defer func() { _ = control.SetWriteDeadline(time.Now().Add(limits.ClientWriteTimeout)) }()
-		if r.ContentLength == 0 {
+		// An HTTP/2 client can announce an empty body and never end it.
+		if r.ContentLength == 0 && r.ProtoMajor == 1 {
 			next.ServeHTTP(w, r)
 			return
 		}

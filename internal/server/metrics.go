@@ -29,7 +29,7 @@ func (s *Server) wireMetrics() error {
 	s.gateway.Observe(s.metrics)
 	s.admin.Handle(metricsPath, s.serveMetrics)
 	s.workers = append(s.workers, s.metrics.Run)
-	return nil
+	return s.wireTLSMetrics()
 }
 
 func eachMember[T any](s *Server, read func(*roster.Member) T) []T {
@@ -73,10 +73,10 @@ func (s *Server) openMetricsPort() (stop func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	port, stopped := s.newHTTPServer(http.HandlerFunc(s.serveMetrics)), make(chan struct{})
+	port, stopped := s.newPort("metrics", http.HandlerFunc(s.serveMetrics)), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		if err := port.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := port.serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.log.Error("server.metrics_listen is no longer served: " + err.Error())
 		}
 	}()

@@ -22,6 +22,8 @@ type File struct {
 	path  string
 	flags config.Overrides
 	seen  []byte // its contents when it was last acted on
+	// invalid is set if those were refused, which a file that they name may yet put right.
+	invalid bool
 }
 
 // OpenFile notes what a config file holds now. Call it before the file is loaded, so that no change can be missed.
@@ -57,10 +59,11 @@ func (s *Server) Reload() (changed bool, warnings []string, err error) {
 
 func (s *Server) load(text []byte) (changed bool, warnings []string, err error) {
 	file := s.reloads.file
-	if file.seen = text; saysNothing(text) {
+	if file.seen, file.invalid = text, false; saysNothing(text) {
 		return s.change("file", nil, nil, fmt.Errorf("%s is empty, as a file is while it is being written", file.path))
 	}
-	next, warnings, err := config.Parse(file.path, text, file.flags)
+	next, warnings, err := s.current.Load().Reparse(file.path, text, file.flags)
+	file.invalid = err != nil
 	return s.change("file", next, warnings, err)
 }
 
@@ -119,6 +122,10 @@ func (s *Server) change(source string, next *config.Config, warnings []string, e
 
 func (s *Server) apply(next *config.Config) error {
 	s.catalog.Preload(next)
+	// A new replica may need a new authority for its first look.
+	early := *s.current.Load()
+	early.Upstream = next.Upstream
+	s.current.Store(&early)
 	if !s.roster.Reconfigure(next.Replicas, func() {
 		settings := next.RouterConfig()
 		s.dispatcher.Reconfigure(settings, next.Routing.Seed == 0)
@@ -138,6 +145,7 @@ func (s *Server) keepReloading(ctx context.Context) {
 		return
 	}
 	var pending []byte // a change that has been seen once
+	var secrets secretsWatch
 	failures := 0
 	for timer := time.NewTimer(interval); ; {
 		select {
@@ -156,13 +164,26 @@ func (s *Server) keepReloading(ctx context.Context) {
 			}
 		case bytes.Equal(text, file.seen):
 			pending, failures = nil, 0
+			s.retryInvalid()
 		case pending == nil || !bytes.Equal(text, pending):
 			pending, failures, pause = append([]byte{}, text...), 0, settleTime
 		default:
 			_, _, _ = s.load(text) // it has been logged
 			pending = nil
 		}
+		if unsettled := s.followSecrets(&secrets); unsettled {
+			pause = settleTime
+		}
 		s.reloads.mu.Unlock()
 		timer.Reset(pause)
+	}
+}
+
+// retryInvalid takes up a refused file once it has become valid, as when a certificate arrives after the edit that names it.
+func (s *Server) retryInvalid() {
+	if file := s.reloads.file; file.invalid {
+		if _, _, err := s.current.Load().Reparse(file.path, file.seen, file.flags); err == nil {
+			_, _, _ = s.load(file.seen) // it has been logged
+		}
 	}
 }

@@ -7,10 +7,11 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/inferrail/inferrail/internal/admin"
 	"github.com/inferrail/inferrail/internal/catalog"
@@ -22,11 +23,8 @@ import (
 	"github.com/inferrail/inferrail/internal/tenant"
 )
 
-const (
-	// firstLookWait is how long the first clients are kept waiting for engines that are slow to say anything.
-	firstLookWait  = 3 * time.Second
-	maxHeaderBytes = 256 << 10
-)
+// firstLookWait is how long the first clients are kept waiting for engines that are slow to say anything.
+const firstLookWait = 3 * time.Second
 
 // ErrInterrupted skips the drain delay, if it is the cause of the end of Serve's context. It stands for a person at a
 // terminal, who has no load balancer to wait for.
@@ -44,6 +42,7 @@ type Server struct {
 	gateway    *gateway.Gateway
 	admin      *admin.Admin
 	metrics    *metrics.Metrics
+	refusedTLS *prometheus.CounterVec
 	serving    chan struct{}
 
 	// workers run from before the first request until after the last has finished.
@@ -92,11 +91,11 @@ func (s *Server) Serve(ctx context.Context, clients, admins net.Listener) error 
 	defer stopFeeds()
 	s.startFeeds(feedsCtx, &running, ctx.Done())
 
-	clientPort, adminPort := s.newHTTPServer(s.gateway), s.newHTTPServer(s.admin)
+	clientPort, adminPort := s.newClientPort(), s.newAdminPort()
 	failed := make(chan error, 2)
-	running.Go(func() { failed <- clientPort.Serve(clients) })
-	running.Go(func() { failed <- adminPort.Serve(admins) })
-	s.log.Info("listening", "url", URL(clients), "admin", URL(admins))
+	running.Go(func() { failed <- clientPort.serve(clients) })
+	running.Go(func() { failed <- adminPort.serve(admins) })
+	s.log.Info("listening", "url", clientPort.url(clients), "admin", adminPort.url(admins))
 	running.Go(func() { s.keepReloading(feedsCtx) })
 	close(s.serving)
 
@@ -135,19 +134,4 @@ func (s *Server) startFeeds(ctx context.Context, running *sync.WaitGroup, interr
 	case <-time.After(firstLookWait):
 	case <-interrupted:
 	}
-}
-
-func (s *Server) newHTTPServer(handler http.Handler) *http.Server {
-	server := &http.Server{
-		Handler:           gateway.Bound(handler, s.config.Server),
-		ReadHeaderTimeout: s.config.Server.HeaderReadTimeout,
-		IdleTimeout:       s.config.Server.HeaderReadTimeout,
-		MaxHeaderBytes:    maxHeaderBytes,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.config.Server.ClientWriteTimeout},
-		Protocols:         new(http.Protocols),
-	}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetUnencryptedHTTP2(true)
-	return server
 }
