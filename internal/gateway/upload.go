@@ -39,6 +39,9 @@ func Bound(next http.Handler, limits config.Server) http.Handler {
 		if r.Header.Get("Expect") != "" {
 			return // reading would invite the upload
 		}
+		if r.ProtoMajor == 2 && w.Header()["Www-Authenticate"] != nil {
+			return // a stranger is told at once, and only the stream is reset
+		}
 		// An HTTP/2 client that sees the answer stops sending without ending its body, so it gets it afterwards.
 		if r.ProtoMajor == 1 {
 			_ = control.EnableFullDuplex()

@@ -23,8 +23,11 @@ import (
 	"github.com/inferrail/inferrail/internal/tenant"
 )
 
-// firstLookWait is how long the first clients are kept waiting for engines that are slow to say anything.
-const firstLookWait = 3 * time.Second
+const (
+	// firstLookWait is how long the first clients are kept waiting for engines that are slow to say anything.
+	firstLookWait = 3 * time.Second
+	warmUpWait    = 5 * time.Second
+)
 
 // ErrInterrupted skips the drain delay, if it is the cause of the end of Serve's context. It stands for a person at a
 // terminal, who has no load balancer to wait for.
@@ -47,6 +50,9 @@ type Server struct {
 
 	// workers run from before the first request until after the last has finished.
 	workers []func(context.Context)
+	// latecomers are workers that start once the engines have had their first look. Serving waits, for at most warmUpWait,
+	// until each has called ready.
+	latecomers []func(ctx context.Context, ready func())
 }
 
 // New wires a gateway from a validated config. It opens no connection.
@@ -127,11 +133,17 @@ func (s *Server) startFeeds(ctx context.Context, running *sync.WaitGroup, interr
 	for _, work := range s.workers {
 		running.Go(func() { work(ctx) })
 	}
-	settled := make(chan struct{})
-	running.Go(func() { s.roster.Run(ctx, func() { close(settled) }) })
-	select {
-	case <-settled:
-	case <-time.After(firstLookWait):
-	case <-interrupted:
+	await := func(work func(context.Context, func()), limit time.Duration) {
+		ready := make(chan struct{})
+		running.Go(func() { work(ctx, sync.OnceFunc(func() { close(ready) })) })
+		select {
+		case <-ready:
+		case <-time.After(limit):
+		case <-interrupted:
+		}
+	}
+	await(s.roster.Run, firstLookWait)
+	for _, work := range s.latecomers {
+		await(work, warmUpWait)
 	}
 }
