@@ -46,6 +46,7 @@ models:
     block_size: 0                # tokens in a KV block; 0 learns it
     cost_model: {}               # any keys of routing.cost_model; the rest are inherited
     ttft_objective: 0            # 0 is routing.ttft_objective
+    tpot_objective: 0
 
 replicas:
   - url: http://127.0.0.1:8000
@@ -113,6 +114,7 @@ tenants:
     priority: normal             # low, normal or high
     weight: 1                    # its share of the router's queue
     ttft_objective: 0            # 0 is the model's
+    tpot_objective: 0
 
 cluster:                         # for several gateways in front of the same engines
   redis_url: ""                  # of a Valkey or Redis, such as redis://valkey:6379
@@ -129,6 +131,7 @@ routing:
     max_length: 4096             # 0 turns the queue off
     max_wait: 1m                 # then the request goes to its best replica anyway
   ttft_objective: 0              # such as 2s: a request that cannot have its first token by then is refused
+  tpot_objective: 0              # such as 100ms a token: a replica whose streams are slower is given fewer
   min_split_tokens: 256          # a request with less to compute skips the prefill replicas
   cost_model:                    # u new tokens after c cached ones cost token*u + pair*u*(c + u/2) + fixed
     prefill_token_secs: 0.0001

@@ -41,8 +41,9 @@ type Model struct {
 	Keyer     *prompt.Keyer
 	BlockSize int
 	MaxTokens int // the longest context of any of its engines, and no limit if one does not say
-	// Objective is for the time to first token, and 0 if there is none.
-	Objective time.Duration
+	Roles     Roles
+	// Each is 0 if there is none.
+	TTFTObjective, TPOTObjective time.Duration
 
 	weights string // the first of the names under which an engine serves these very weights
 	chain   string // the name that its prompts' hashes start from: its own weights', or its base model's
@@ -213,13 +214,15 @@ func (c *Catalog) build(d, base *draft, previous *Model) *Model {
 		// would only make the index larger.
 		BlockSize: cmp.Or(settings.BlockSize, max(base.blockSize, fleet.DefaultBlockSize)),
 		MaxTokens: d.maxTokens,
-		Objective: settings.TTFTObjective,
+		Roles:     c.rolesOf(d, cmp.Or(previous, new(Model)).Roles),
 		weights:   d.weights,
 		aliases:   settings.Aliases,
 		card:      d.card,
 		source:    c.source(c.config, settings, base.card),
 		chain:     base.weights,
 		engines:   d.engines,
+
+		TTFTObjective: settings.TTFTObjective, TPOTObjective: settings.TPOTObjective,
 	}
 	if d.card.Parent != "" && d.card.OwnedBy == "sglang" && !strings.HasPrefix(m.Name, d.card.Parent+":") {
 		m.WireName = d.card.Parent + ":" + m.Name // SGLang would answer the bare name with the base model

@@ -37,6 +37,7 @@ func settingsOf(cfg *config.Config, name, base string) config.Model {
 	m.ChatTemplateContentFormat = cmp.Or(m.ChatTemplateContentFormat, b.ChatTemplateContentFormat)
 	m.BlockSize = cmp.Or(m.BlockSize, b.BlockSize)
 	m.TTFTObjective = cmp.Or(m.TTFTObjective, b.TTFTObjective, cfg.Routing.TTFTObjective)
+	m.TPOTObjective = cmp.Or(m.TPOTObjective, b.TPOTObjective, cfg.Routing.TPOTObjective)
 	m.CostModel = cmp.Or(m.CostModel, b.CostModel, &cfg.Routing.CostModel)
 	if m.ChatTemplateKwargs == nil {
 		m.ChatTemplateKwargs = b.ChatTemplateKwargs

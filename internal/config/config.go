@@ -86,8 +86,9 @@ type Model struct {
 	Split  []Arm    `yaml:"split"`
 	Shadow []string `yaml:"shadow"`
 
-	// TTFTObjective is 0 for Routing.TTFTObjective.
+	// An objective is 0 for Routing's.
 	TTFTObjective time.Duration `yaml:"ttft_objective"`
+	TPOTObjective time.Duration `yaml:"tpot_objective"`
 }
 
 // Arm is one policy's share of a split.
@@ -173,6 +174,8 @@ type Routing struct {
 	Queue             Queue      `yaml:"queue"`
 	// TTFTObjective is 0 if no request is to be refused for being late.
 	TTFTObjective time.Duration `yaml:"ttft_objective"`
+	// TPOTObjective is 0 if no request is to wait for the sake of the streams that run.
+	TPOTObjective time.Duration `yaml:"tpot_objective"`
 	// MinSplitTokens is the least that a request must have to compute for a prefill replica to be used.
 	MinSplitTokens int `yaml:"min_split_tokens"`
 

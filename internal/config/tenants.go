@@ -33,8 +33,9 @@ type Tenant struct {
 
 	Priority string `yaml:"priority"`
 	Weight   int    `yaml:"weight" min:"1" max:"1000000"`
-	// TTFTObjective is 0 for the model's.
+	// An objective is 0 for the model's.
 	TTFTObjective time.Duration `yaml:"ttft_objective"`
+	TPOTObjective time.Duration `yaml:"tpot_objective"`
 }
 
 // KeyDigest returns what stands for a key in keys_sha256.

@@ -30,6 +30,8 @@ type Gateway struct {
 	suspects   suspects
 	draining   atomic.Bool
 	running    sync.RWMutex // held for reading by each inference request
+
+	unconnected atomic.Int64 // when a prefill replica that offers no KV was last logged, in Unix seconds
 }
 
 // New returns a gateway.

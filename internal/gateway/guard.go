@@ -54,7 +54,7 @@ func (in *Intake) guard(req *openai.Request, t *tenant.Tenant) *openai.Error {
 	return nil
 }
 
-func isGiven(v jsonview.Value) bool { return len(v.Raw()) > 0 && v.Kind() != jsonview.Null }
+func isGiven(v jsonview.Value) bool { return v.Kind() != jsonview.Missing && v.Kind() != jsonview.Null }
 
 // resolve returns the model that a request names. A tenant that is held to some models learns nothing of the others.
 func (in *Intake) resolve(req *openai.Request, t *tenant.Tenant) (*catalog.Model, *openai.Error) {

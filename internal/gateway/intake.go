@@ -84,11 +84,8 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind, t *tenant.
 	call.Route = router.Request{
 		Pool: call.Model.Pool, Prompt: &call.Keys.Prompt, Session: session(r, req, t),
 		Stream: req.Stream && kind.Generates(), MaxOutput: req.MaxOutput(), Trivial: !kind.Computes(),
+		Terms: terms(t, call.Model), Split: call.Model.Roles.Split(req),
 	}
-	if t != nil {
-		call.Route.Terms = t.Terms
-	}
-	call.Route.Terms.Objective = cmp.Or(call.Route.Terms.Objective, call.Model.Objective)
 	if limit := call.Model.MaxTokens; call.Keys.Exact && limit > 0 && call.Keys.Tokens > limit {
 		// An engine will refuse it at once, in its own words. It should neither wait for that nor count as work.
 		call.Route.Prompt = &kv.Prompt{Tokens: 1, BlockTokens: 1}
@@ -105,6 +102,14 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind, t *tenant.
 		call.Route.Only = owner.Replica
 	}
 	return nil
+}
+
+func terms(t *tenant.Tenant, m *catalog.Model) (terms router.Terms) {
+	if t != nil {
+		terms = t.Terms
+	}
+	terms.Objective, terms.TPOT = cmp.Or(terms.Objective, m.TTFTObjective), cmp.Or(terms.TPOT, m.TPOTObjective)
+	return terms
 }
 
 func scan(kind openai.Kind, h http.Header, body []byte) (*openai.Request, error) {

@@ -124,6 +124,10 @@ type Attempt struct {
 	Outcome router.Outcome
 	Status  int   // the engine's, or that of the error which its stream opened with, or 0
 	Err     error // it holds no text of the request or of the answer
+
+	Split Split
+	// Prefill is the other leg of a split attempt, and otherwise nil. CachedTokens is then predicted of that one.
+	Prefill *Attempt
 }
 
 // Deciding is the time that it took to choose and take the lease, apart from the wait in the router's queue.

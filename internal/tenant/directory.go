@@ -16,7 +16,7 @@ import (
 // Tenant is a tenant's settings under one config, and the account that outlasts them.
 type Tenant struct {
 	*config.Tenant
-	// Terms has an objective only if the tenant has its own.
+	// Terms has objectives only if the tenant has its own.
 	Terms   router.Terms
 	account *account
 }
@@ -64,7 +64,8 @@ func newRoll(cfg *config.Config, old *Roll, now time.Time) *Roll {
 	for i := range cfg.Tenants {
 		settings := &cfg.Tenants[i]
 		t := &Tenant{Tenant: settings, account: newAccount(), Terms: router.Terms{
-			Tenant: kv.Root(settings.Name).Lo | 1, Weight: settings.Weight, Priority: settings.Class(), Objective: settings.TTFTObjective,
+			Tenant: kv.Root(settings.Name).Lo | 1, Weight: settings.Weight, Priority: settings.Class(),
+			Objective: settings.TTFTObjective, TPOT: settings.TPOTObjective,
 		}}
 		if before := old.byName[t.Name]; before != nil {
 			t.account = before.account

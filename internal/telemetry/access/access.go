@@ -62,7 +62,9 @@ func appendRouting(b []byte, r *telemetry.Request) []byte {
 	}
 	last := &r.Attempts[len(r.Attempts)-1]
 	b = journal.Text(b, `,"replica":`, last.Replica.ID)
-	b = journal.Rank(b, `,"rank":`, last.Rank)
+	if b = journal.Rank(b, `,"rank":`, last.Rank); last.Prefill != nil {
+		b = journal.Text(b, `,"prefill_replica":`, last.Prefill.Replica.ID)
+	}
 	if b = journal.Secs(b, `,"waited_secs":`, waited); r.Untokenized == nil {
 		b = journal.Int(b, `,"predicted_cached_tokens":`, last.CachedTokens)
 	}

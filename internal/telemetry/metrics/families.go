@@ -22,7 +22,7 @@ type families struct {
 	blocks, capacity, indexEntries, indexBytes, resets, mode    family
 	batches, gaps, replays, restarts, faults, skipped, orphaned family
 
-	generation, reloads family
+	splits, generation, reloads family
 }
 
 func counter(name, help string, labels ...string) family {
@@ -42,6 +42,7 @@ func newFamilies() families {
 		refusals:    counter("inferrail_request_errors_total", "Requests that got an error of the gateway's own.", "model", "reason"),
 		guards:      counter("inferrail_routing_guards_total", "Decisions in which a load guard acted.", "model", "guard"),
 		steered:     counter("inferrail_routing_steered_total", "Decisions not made by the policy's usual rule.", "model", "reason"),
+		splits:      counter("inferrail_split_attempts_total", "Attempts on a model with prefill or decode replicas, by what became of the split.", "model", "result"),
 
 		tokenized:       counter("inferrail_tokenized_requests_total", "Prompts, by whether they were tokenized or why not.", "model", "result"),
 		promptTokens:    counter("inferrail_prompt_tokens_total", "Prompt tokens, at each decision.", "model"),

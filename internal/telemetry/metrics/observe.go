@@ -25,7 +25,7 @@ var (
 	reasons  = [...]telemetry.Reason{
 		telemetry.BadRequest, telemetry.TooLarge, telemetry.UploadTimeout, telemetry.NotFound, telemetry.Unavailable,
 		telemetry.NoReplica, telemetry.FleetFull, telemetry.QueueFull, telemetry.UpstreamFailed, telemetry.UpstreamTimeout,
-		telemetry.Lethal, otherReason,
+		telemetry.Lethal, telemetry.Unauthorized, telemetry.Forbidden, telemetry.RateLimited, telemetry.Shed, otherReason,
 	}
 	tokenizeResults = [...]string{"ok", "invalid", "unsupported", "template", "busy", "slow", "unavailable", "demoted"}
 )
@@ -89,6 +89,7 @@ func (m *Metrics) Finished(r *telemetry.Request) {
 			route.ttft.Observe(r.FirstOutput.Sub(r.Arrived).Seconds())
 		}
 		route.checkPrediction(r)
+		model.countSplits(r.Attempts)
 	} else if r.Model != nil {
 		model, outcomes = m.series.unrouted(r.Model.Name)
 	} else {

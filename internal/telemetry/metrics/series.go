@@ -34,6 +34,7 @@ type modelSeries struct {
 	guards    [len(guards)]atomic.Uint64
 	steered   [len(steers)]atomic.Uint64
 	keying    prometheus.Histogram
+	splits    atomic.Pointer[splitSeries]
 }
 
 // armSeries belongs to a model and a policy.
@@ -201,6 +202,7 @@ func (p page) modelRequests(m *modelSeries) {
 		return // the rest happens only to requests that have a model
 	}
 	p.out <- m.keying
+	p.modelSplits(m)
 	p.put(p.retries, float64(m.retries.Load()), m.model)
 	p.put(p.promptTokens, float64(m.promptTokens.Load()), m.model)
 	p.put(p.predictedTokens, float64(m.predictedTokens.Load()), m.model)

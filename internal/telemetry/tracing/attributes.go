@@ -109,6 +109,9 @@ func describeAttempt(span trace.Span, a *telemetry.Attempt, number int) {
 		attribute.String("http.request.method", http.MethodPost),
 		attribute.Int("inferrail.attempt", number),
 		attribute.String("inferrail.outcome", a.Outcome.String()))
+	if a.Split != "" {
+		list = append(list, attribute.String("inferrail.split", string(a.Split)))
+	}
 	if a.Status != 0 {
 		list = append(list, attribute.Int("http.response.status_code", a.Status))
 	}

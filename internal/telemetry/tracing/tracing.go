@@ -114,7 +114,12 @@ func parentOf(h http.Header) context.Context {
 func (s *spans) endUpstream(attempts []telemetry.Attempt) {
 	if s.upstream != nil && s.upstream.IsRecording() {
 		a := &attempts[len(attempts)-1]
-		describeAttempt(s.upstream, a, len(attempts))
+		if describeAttempt(s.upstream, a, len(attempts)); a.Prefill != nil {
+			_, leg := s.upstream.TracerProvider().Tracer(scope).Start(trace.ContextWithSpan(s.ctx, s.upstream), "prefill",
+				trace.WithSpanKind(trace.SpanKindClient), trace.WithTimestamp(a.Prefill.Leased))
+			describeAttempt(leg, a.Prefill, len(attempts))
+			leg.End(trace.WithTimestamp(a.Prefill.Ended))
+		}
 		s.upstream.End(trace.WithTimestamp(a.Ended))
 	}
 	s.upstream = nil
