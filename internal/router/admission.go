@@ -51,3 +51,6 @@ func (r *Router) noteEnded(time.Duration, *Lease, Outcome, fleet.Usage) {}
 
 // waitersAhead counts and prices the waiters at a target that the request being decided would have to let go first.
 func (r *Router) waitersAhead(t *target) (int, time.Duration) { return t.waiting, t.waitingPrice }
+
+// confine withdraws the candidates that are set aside for other tenants than the request's.
+func (r *Router) confine(*Request) {}
