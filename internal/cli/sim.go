@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"net"
@@ -32,6 +33,9 @@ type simOptions struct {
 	zeroLatency           bool
 	manner                string
 	kvEvents              string
+	kvTransfer, mode      string
+	bootstrapPort         uint16
+	decodeCaches          bool
 	cpuTokens, diskTokens int
 	adapters              []string
 	faults                []string
@@ -80,6 +84,7 @@ func newSimCommand() *cobra.Command {
 	flags.BoolVar(&o.config.NoResponseStore, "no-responses-store", false, "keep no answer of /v1/responses, as vLLM does by default")
 	flags.Var(timeIn{&o.config.KeepAliveInterval, time.Second}, "sse-keep-alive-interval", "seconds of silence after which a stream gets a comment; 0 means never")
 	o.addCacheFlags(cmd)
+	o.addRoleFlags(cmd)
 	sizes := &o.config.FaultSizes
 	flags.StringArrayVar(&o.faults, "fault", nil, "`names` of faults to start with, repeated or with commas")
 	flags.Var(timeIn{&sizes.HealthDelay, time.Millisecond}, "slow-health-ms", "time that /health takes under slow-health")
@@ -133,13 +138,14 @@ func (o *simOptions) simConfig() (simserver.Config, error) {
 	config.Engine.PrefixCaching = !o.noCaching
 	if o.zeroLatency {
 		config.Engine.Latency, config.Engine.Offload.CPULoadToken, config.Engine.Offload.DiskLoadToken = engine.Latency{}, 0, 0
+		config.Engine.Transfer.Token, config.Engine.Transfer.Fixed = 0, 0
 	}
 	if o.manner == simserver.SGLang.String() {
 		config.Manner = simserver.SGLang
 	} else if o.manner != simserver.VLLM.String() {
 		return config, fmt.Errorf("--manner must be vllm or sglang, not %q", o.manner)
 	}
-	if err := o.applyCacheFlags(&config); err != nil {
+	if err := cmp.Or(o.applyCacheFlags(&config), o.applyRoleFlags(&config)); err != nil {
 		return config, err
 	}
 	for _, module := range o.adapters {
@@ -181,6 +187,9 @@ func (o *simOptions) run(cmd *cobra.Command) error {
 		name = config.ServedModelNames[0]
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Simulating %s at http://%s\n", name, l.Addr())
+	if config.Manner == simserver.SGLang && config.Disaggregation.Role == simserver.Prefill {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Its bootstrap port is %d\n", sim.SideChannelPort())
+	}
 	return sim.Serve(cmd.Context(), l)
 }
 

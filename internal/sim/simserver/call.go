@@ -30,6 +30,7 @@ type call struct {
 	req      *openai.Request // nil for a form
 	model    model
 	driver   *driver       // nil if it runs no model
+	leg      *leg          // nil unless it is one
 	images   []output      // those of the prompt in tokens
 	received time.Duration // before tokenizing, where vLLM starts its clocks
 }
@@ -54,12 +55,15 @@ func (s *Server) inference(path string, kind openai.Kind, prepare preparer) http
 			resetIfReused(r.Context())
 		}
 		s.traffic.received.Add(1)
-		answer, err := s.open(w, &call{http: r, path: path}, kind, prepare)
+		c := &call{http: r, path: path}
+		answer, err := s.open(w, c, kind, prepare)
 		if err == nil {
 			err = answer(r.Context(), w)
 		}
-		switch {
-		case err == nil:
+		if err == nil {
+			return
+		}
+		switch s.rejected(r.Context(), c.leg, err); {
 		case kind.Anthropic() && err.Type != schemaError: // which the web framework sends, whatever the route
 			openai.WriteJSON(w, err.Status, appendAnthropicError(nil, err.Type, err.Message))
 		default:
@@ -87,6 +91,9 @@ func (s *Server) open(w http.ResponseWriter, c *call, kind openai.Kind, prepare 
 	c.received = time.Since(s.epoch)
 	if kind != openai.Audio {
 		if c.req, err = scanJSON(c.http, kind, c.body.Bytes()); err != nil {
+			return nil, err
+		}
+		if err = s.readLeg(c); err != nil {
 			return nil, err
 		}
 		if c.model, err = s.resolve(c.req.Model, c.req.Root.Get("lora_path").Text()); err != nil {

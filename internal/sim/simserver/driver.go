@@ -15,18 +15,20 @@ import (
 // generation is a request on its way through the engine. The engine never hands its handler data, only a count of the
 // tokens that exist, so a reader that stalls costs it nothing.
 type generation struct {
-	request   engine.Request
-	output    output
-	maxTokens int  // the most that the request allowed
-	cacheable int  // the prompt's tokens that end up in the cache
-	pooled    bool // it yields a vector, for which its one token stands
-	streamed  bool
-	received  time.Duration // before tokenizing, where vLLM starts its clocks
-	requestID string
-	path      string
-	model     model
-	driver    *driver // of its rank
-	content   content // empty unless there are events
+	request      engine.Request
+	output       output
+	maxTokens    int  // the most that the request allowed
+	cacheable    int  // the prompt's tokens that end up in the cache
+	pooled       bool // it yields a vector, for which its one token stands
+	streamed     bool
+	received     time.Duration // before tokenizing, where vLLM starts its clocks
+	requestID    string
+	path         string
+	model        model
+	driver       *driver // of its rank
+	content      content // empty unless there are events
+	leg          *leg    // nil unless it is one
+	offersParams bool    // its answer tells a vLLM decode engine where to read its blocks
 
 	// The driver's own.
 	lastToken time.Duration
@@ -34,8 +36,9 @@ type generation struct {
 
 	generated atomic.Int64
 	withdrawn atomic.Bool
-	cached    int           // may be read once generated is positive
-	changed   chan struct{} // holds a signal when generated has grown; unless streamed, only when it is complete
+	failure   atomic.Pointer[openai.Error] // why it was withdrawn, if its client is to be told
+	cached    int                          // may be read once generated is positive
+	changed   chan struct{}                // holds a signal when generated has grown; unless streamed, only when it is complete
 }
 
 func (g *generation) finished() bool { return int(g.generated.Load()) == g.request.OutputTokens }
@@ -63,6 +66,7 @@ type driver struct {
 	rank      int
 	epoch     time.Time // zero on the engine's timeline
 	maxQueued int
+	blockSize int
 	faults    *switchboard
 	arrived   chan struct{} // holds a signal when an idle engine has work
 
@@ -82,6 +86,7 @@ func newDriver(config engine.Config, maxQueued int, faults *switchboard) (*drive
 	return &driver{
 		epoch:     time.Now(),
 		maxQueued: maxQueued,
+		blockSize: config.BlockSize,
 		arrived:   make(chan struct{}, 1),
 		faults:    faults,
 		active:    map[*generation]struct{}{},
@@ -135,6 +140,7 @@ func (d *driver) beginStep(start time.Duration) (end time.Duration, ok bool, fau
 	defer d.mu.Unlock()
 	if faults = d.faults.Load(); !faults.on.has(stalled) {
 		end, ok = d.engine.BeginStep(start)
+		d.announceTransfers()
 	}
 	return end, ok, faults
 }
@@ -150,7 +156,9 @@ func (d *driver) endStep() {
 	for _, r := range yielded {
 		g, _ := r.Owner.(*generation)
 		if r.Generated() == 1 {
-			g.cached = r.Progress().CachedTokens
+			if g.cached = r.Progress().CachedTokens; r.Remote != engine.Local {
+				g.cached = g.leg.senderCached // both engines report the prefill's hit
+			}
 		}
 		if r.Finished() {
 			d.retire(g)
@@ -181,7 +189,10 @@ func (d *driver) submit(g *generation) *openai.Error {
 }
 
 // withdraw aborts g, and reports whether it was still in the engine.
-func (d *driver) withdraw(g *generation) bool {
+func (d *driver) withdraw(g *generation) bool { return d.fail(g, nil) }
+
+// fail is withdraw with an error for g's client.
+func (d *driver) fail(g *generation, err *openai.Error) bool {
 	if g.finished() {
 		return false
 	}
@@ -189,6 +200,7 @@ func (d *driver) withdraw(g *generation) bool {
 	defer d.mu.Unlock()
 	_, active := d.active[g]
 	if active {
+		g.failure.Store(err)
 		d.abort(g)
 	}
 	return active
@@ -212,7 +224,9 @@ func (d *driver) abort(g *generation) {
 
 func (d *driver) retire(g *generation) {
 	delete(d.active, g)
-	d.history.add(g, d.rank)
+	if d.history.add(g, d.rank); g.leg != nil {
+		g.leg.retire()
+	}
 }
 
 // follow gives one more reader the signals of g.changed, until it calls stop.
@@ -266,12 +280,14 @@ func (d *driver) announceClear() {
 func (d *driver) stats() engine.Stats {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.engine.Expire(d.now())
 	return d.engine.Stats()
 }
 
 func (d *driver) snapshot() (engine.Stats, observations) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	d.engine.Expire(d.now())
 	return d.engine.Stats(), d.observed
 }
 

@@ -48,6 +48,8 @@ const (
 	CorruptEvents  // batches are cut in half, in the replay buffer too
 	NoEventSources // the engine does not tell where it publishes, as older ones do not
 
+	FailedPull // a decode request fails in place of getting its KV
+
 	AllFaults Fault = 1<<iota - 1
 )
 
@@ -61,7 +63,7 @@ func FaultNames() []string {
 		"no-tokens", "keep-alive-only", "instant-error", "rate-limited", "overloaded", "reset-reused",
 		"stream-error", "late-stream-error", "cut-mid-event", "lethal-prompt", "dead",
 		"no-metrics", "slow-metrics", "large-metrics", "old-metric-names", "no-models", "silent-cache-reset",
-		"drop-events", "silent-events", "corrupt-events", "no-event-sources",
+		"drop-events", "silent-events", "corrupt-events", "no-event-sources", "failed-pull",
 	}
 }
 

@@ -64,6 +64,9 @@ func (s *Server) newGeneration(c *call, p params) (*generation, *openai.Error) {
 	case p.minTokens > limit:
 		return nil, badRequest("min_tokens", "`min_tokens` must not exceed the %d tokens that this request may generate.", limit)
 	}
+	if c.leg != nil && c.leg.sends && s.config.Manner == SGLang {
+		limit = 1
+	}
 	output := newOutput(s.vocabulary, c.tokens, p, limit)
 	for i := range output.tokens - 1 { // the last token is never fed back, so it has no KV
 		c.tokens = append(c.tokens, output.word(i).id)
@@ -79,6 +82,10 @@ func (s *Server) newGeneration(c *call, p params) (*generation, *openai.Error) {
 		path:      c.path,
 		model:     c.model,
 		driver:    c.driver,
+	}
+	if c.leg != nil {
+		c.leg.join(g, c.tokens[:promptTokens])
+		g.offersParams = c.leg.sends && s.config.Manner == VLLM
 	}
 	if config.Events {
 		g.content = content{tokens: slices.Clone(c.tokens), salt: p.salt}

@@ -73,8 +73,12 @@ func (m *message) whole() []byte {
 	if m.tool != "" {
 		block = m.toolBlock(`{"text":"` + string(text) + `"}`)
 	}
-	return fmt.Appendf(nil, `{"id":%s,"type":"message","role":"assistant","content":[%s],"model":%s,"stop_reason":"%s","usage":%s}`,
-		m.id, block, quote(m.g.model.Name), m.stopReason(), m.usage())
+	var params []byte
+	if m.g.offersParams {
+		params = m.g.appendTransferParams(nil)
+	}
+	return fmt.Appendf(nil, `{"id":%s,"type":"message","role":"assistant","content":[%s],"model":%s,"stop_reason":"%s","usage":%s%s}`,
+		m.id, block, quote(m.g.model.Name), m.stopReason(), m.usage(), params)
 }
 
 func (m *message) appendPreamble(b []byte) []byte { return b }

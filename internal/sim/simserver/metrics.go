@@ -56,13 +56,17 @@ func padded(text []byte, size int) []byte {
 
 func (s *Server) writeVLLMMetrics(p *page) {
 	model := label("model_name", s.config.ServedModelNames[0])
+	connected := s.config.Disaggregation.Role != Unified
 	var rejected int64
 	var running, waiting []string
 	for rank, d := range s.ranks {
 		stats, observed := d.snapshot()
 		p.common, p.created = []string{label("engine", strconv.Itoa(rank)), model}, unixSeconds(s.epoch)
 		writeGauges(p, stats, s.config.Engine)
-		writeCounters(p, stats, &observed, s.config.Engine.Offload.CPUBlocks > 0)
+		writeCounters(p, stats, &observed, connected || s.config.Engine.Offload.CPUBlocks > 0)
+		if connected {
+			p.counter("vllm:nixl_num_kv_expired_reqs", "Prefills whose blocks nobody read within their lease.", plain(stats.ExpiredLeases))
+		}
 		writeHistograms(p, &observed)
 		rejected += observed.rejected
 		running, waiting = d.adaptersInUse(running, waiting)
@@ -94,9 +98,9 @@ func writeGauges(p *page, stats engine.Stats, config engine.Config) {
 		plain(float64(stats.UsedBlocks)/float64(config.NumBlocks-1)))
 }
 
-func writeCounters(p *page, stats engine.Stats, o *observations, offloads bool) {
-	local, external, missed := o.cachedTokens, stats.CPUHitTokens+stats.DiskHitTokens, int64(0)
-	if offloads {
+func writeCounters(p *page, stats engine.Stats, o *observations, hasConnector bool) {
+	local, external, missed := o.cachedTokens, stats.CPUHitTokens+stats.DiskHitTokens+stats.TransferredTokens, int64(0)
+	if hasConnector {
 		local, missed = stats.PrefixHitTokens, stats.PrefixQueryTokens-stats.PrefixHitTokens
 	}
 	p.counter("vllm:prefix_cache_queries", "Prompt tokens looked up in the prefix cache.", plain(stats.PrefixQueryTokens))
@@ -110,7 +114,7 @@ func writeCounters(p *page, stats engine.Stats, o *observations, offloads bool) 
 		labelled("source", "local_cache_hit", local), labelled("source", "external_kv_transfer", external))
 	p.counter("vllm:prompt_tokens_cached", "Prompt tokens that were not computed.", plain(o.cachedTokens))
 	p.counter("vllm:prompt_tokens_cached_by_source", "Prefix cache hits, by the tier that held them.",
-		labelled("source", "device", stats.PrefixHitTokens), labelled("source", "host", stats.CPUHitTokens), labelled("source", "p2p", 0),
+		labelled("source", "device", stats.PrefixHitTokens), labelled("source", "host", stats.CPUHitTokens), labelled("source", "p2p", stats.TransferredTokens),
 		labelled("source", "disk", stats.DiskHitTokens), labelled("source", "external_unspecified", 0))
 	p.counter("vllm:generation_tokens", "Output tokens.", plain(o.generatedTokens))
 	const reason = "finished_reason"

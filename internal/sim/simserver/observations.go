@@ -59,6 +59,7 @@ func (o *observations) step(yielded []*engine.Request) {
 	for _, r := range yielded {
 		g, _ := r.Owner.(*generation)
 		p := r.Progress()
+		p.CachedTokens += p.TransferredTokens // neither were computed here
 		if !g.pooled {
 			tokens++
 			o.generatedTokens++

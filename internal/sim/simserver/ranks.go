@@ -34,6 +34,9 @@ func (s *Server) Stats() Stats {
 		one := s.RankStats(rank)
 		sum.Running += one.Running
 		sum.Waiting += one.Waiting
+		sum.Holding += one.Holding
+		sum.ExpiredLeases += one.ExpiredLeases
+		sum.TransferredTokens += one.TransferredTokens
 		sum.UsedBlocks += one.UsedBlocks
 		sum.Finished += one.Finished
 		sum.Aborted += one.Aborted

@@ -29,6 +29,11 @@ type Record struct {
 	CachedTokens    int64 `json:"cached_tokens"`
 	GeneratedTokens int64 `json:"generated_tokens"`
 
+	Holding         int   `json:"holding"`         // finished prefills whose blocks wait to be read
+	AwaitingDecode  int64 `json:"awaiting_decode"` // SGLang's prefills that have not begun, for want of their other leg
+	ExpiredLeases   int64 `json:"expired_leases"`
+	FailedTransfers int64 `json:"failed_transfers"`
+
 	Connections  int64 `json:"connections"` // accepted so far
 	HealthProbes int64 `json:"health_probes"`
 	Scrapes      int64 `json:"scrapes"`
@@ -46,16 +51,23 @@ type Sequence struct {
 	GeneratedTokens int       `json:"generated_tokens"`
 	Aborted         bool      `json:"aborted"`
 	Ended           time.Time `json:"ended"`
+
+	Transfer          string `json:"transfer,omitzero"`           // its id or room, if the sequence was a leg of one
+	TransferredTokens int    `json:"transferred_tokens,omitzero"` // that it asked another engine for
 }
 
 // traffic counts what never reaches the engine.
-type traffic struct{ received, connections, healthProbes, scrapes, unauthorized atomic.Int64 }
+type traffic struct {
+	received, connections, healthProbes, scrapes, unauthorized atomic.Int64
+	awaitingDecode, failedTransfers                            atomic.Int64
+}
 
 // Record returns the account as it stands. No fault changes what it says.
 func (s *Server) Record() Record {
 	r := Record{
 		Received: s.traffic.received.Load(), Connections: s.traffic.connections.Load(), HealthProbes: s.traffic.healthProbes.Load(),
 		Scrapes: s.traffic.scrapes.Load(), Unauthorized: s.traffic.unauthorized.Load(),
+		AwaitingDecode: s.traffic.awaitingDecode.Load(), FailedTransfers: s.traffic.failedTransfers.Load(),
 	}
 	for _, d := range s.ranks {
 		stats, observed := d.snapshot()
@@ -64,6 +76,8 @@ func (s *Server) Record() Record {
 		r.Aborted += stats.Aborted
 		r.Running += stats.Running
 		r.Waiting += stats.Waiting
+		r.Holding += stats.Holding
+		r.ExpiredLeases += stats.ExpiredLeases
 		r.PromptTokens += observed.promptTokens
 		r.CachedTokens += observed.cachedTokens
 		r.GeneratedTokens += observed.generatedTokens
@@ -95,6 +109,9 @@ func (h *history) add(g *generation, rank int) {
 		RequestID: strings.Clone(g.requestID[:min(len(g.requestID), maxRecordedIDBytes)]), Path: g.path, Model: g.model.Name,
 		Rank: rank, PromptTokens: g.request.PromptTokens, CachedTokens: p.CachedTokens, GeneratedTokens: g.outputTokens(),
 		Aborted: !g.request.Finished(), Ended: time.Now(),
+	}
+	if g.leg != nil {
+		sequence.Transfer, sequence.TransferredTokens = g.leg.id, p.TransferredTokens
 	}
 	if len(h.ring) < HistoryLength {
 		h.ring = append(h.ring, sequence)

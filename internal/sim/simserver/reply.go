@@ -61,9 +61,8 @@ func (r *reply) whole() []byte {
 	} else if r.manner == SGLang {
 		b = append(b, `,"prompt_tokens_details":null`...)
 	}
-	return appendAll(b, `,"completion_tokens_details":null}`,
-		r.either(`,"prompt_logprobs":null,"prompt_token_ids":null,"prompt_text":null`, ""),
-		`,"kv_transfer_params":null,"ec_transfer_params":null,"metrics":null}`)
+	b = appendAll(b, `,"completion_tokens_details":null}`, r.either(`,"prompt_logprobs":null,"prompt_token_ids":null,"prompt_text":null`, ""))
+	return append(r.appendTransferParams(b), `,"ec_transfer_params":null,"metrics":null}`...)
 }
 
 // appendEvents appends the events that token i brings: a chat's role comes with the first, and the end with the last.

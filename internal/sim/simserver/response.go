@@ -16,6 +16,7 @@ const (
 	completed  responseStatus = "completed"
 	incomplete responseStatus = "incomplete"
 	cancelled  responseStatus = "cancelled"
+	failed     responseStatus = "failed"
 )
 
 // response is one answer of the Responses API. It never changes once it is stored: its status is its generation's.
@@ -64,6 +65,8 @@ func (r *response) size() int {
 
 func (r *response) status() responseStatus {
 	switch {
+	case r.g.failure.Load() != nil:
+		return failed
 	case r.g.withdrawn.Load():
 		return cancelled
 	case !r.g.finished():
@@ -88,9 +91,9 @@ func (r *response) appendObject(b []byte, status responseStatus) []byte {
 			g.request.PromptTokens, g.cached, g.cacheable-g.cached, g.output.tokens, g.request.PromptTokens+g.output.tokens)
 	}
 	return fmt.Appendf(b, `{"id":%s,"created_at":%d,"incomplete_details":%s%s,"object":"response","output":[%s]%s,"status":"%s"%s,`+
-		`"usage":%s,"user":null,"presence_penalty":0.0,"frequency_penalty":0.0,"kv_transfer_params":null,"ec_transfer_params":null,`+
+		`"usage":%s,"user":null,"presence_penalty":0.0,"frequency_penalty":0.0%s,"ec_transfer_params":null,`+
 		`"input_messages":null,"output_messages":null}`,
-		quote(r.id), r.created, details, r.beforeOutput, item, r.beforeStatus, status, r.beforeUsage, usage)
+		quote(r.id), r.created, details, r.beforeOutput, item, r.beforeStatus, status, r.beforeUsage, usage, r.g.appendTransferParams(nil))
 }
 
 func (r *response) item(status responseStatus, part []byte) []byte {

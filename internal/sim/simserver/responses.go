@@ -90,7 +90,7 @@ func inputItems(input jsonview.Value, keep func(jsonview.Value) bool) [][]byte {
 
 // startInBackground leaves the generation in the engine whether or not its client stays.
 func (s *Server) startInBackground(ctx context.Context, w http.ResponseWriter, r *response) *openai.Error {
-	if err := r.g.driver.submit(r.g); err != nil {
+	if err := s.start(ctx, r.g); err != nil {
 		return err
 	}
 	s.responses.put(r.id, r, r.size())

@@ -34,7 +34,7 @@ func (s *Server) generate(g *generation, f format) job {
 			_, _ = w.Write(f.appendFailure(f.appendPreamble(nil), 0, engineFailure()))
 			return nil
 		}
-		if err := g.driver.submit(g); err != nil {
+		if err := s.start(ctx, g); err != nil {
 			return err
 		}
 		defer g.driver.withdraw(g)
@@ -49,7 +49,7 @@ func (s *Server) sendWhole(ctx context.Context, w http.ResponseWriter, render fu
 		return engineFailure()
 	}
 	for _, g := range batch {
-		if err := g.driver.submit(g); err != nil {
+		if err := s.start(ctx, g); err != nil {
 			return err
 		}
 		defer g.driver.withdraw(g)
@@ -59,6 +59,9 @@ func (s *Server) sendWhole(ctx context.Context, w http.ResponseWriter, render fu
 			faults := s.faults.Load()
 			if faults.on.has(Dead) {
 				return engineFailure()
+			}
+			if err := g.failure.Load(); err != nil {
+				return err
 			}
 			await(ctx, g.changed, faults, nil)
 		}
@@ -92,6 +95,9 @@ func (s *Server) sendStream(ctx context.Context, w http.ResponseWriter, g *gener
 		}
 		if sent == generated {
 			if g.withdrawn.Load() {
+				if err := g.failure.Load(); err != nil {
+					send(w, f.appendFailure(events[:0], sent, err))
+				}
 				return
 			}
 			if idle := await(ctx, news, faults, s.commentTimer(faults.on)); idle {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +52,7 @@ type Config struct {
 	// DataParallelSize is the number of ranks, each an Engine with its own cache, queue and events. Zero means one.
 	DataParallelSize int
 	KVEvents         KVEvents
+	Disaggregation   Disaggregation
 
 	Manner Manner
 	// APIKeys are the bearer tokens that open the routes which the manner guards. With none, all are open.
@@ -96,7 +98,7 @@ func (c Config) Validate() error {
 	case c.DataParallelSize < 0 || c.DataParallelSize > maxRanks:
 		return fmt.Errorf("--data-parallel-size must be from 1 to %d, not %d", maxRanks, c.DataParallelSize)
 	}
-	return cmp.Or(c.Engine.Validate(), c.KVEvents.validate(c.Manner, max(c.DataParallelSize, 1)))
+	return cmp.Or(c.Engine.Validate(), c.Disaggregation.validate(), c.KVEvents.validate(c.Manner, max(c.DataParallelSize, 1)))
 }
 
 // Stats are the engine's gauges and counters.
@@ -120,10 +122,14 @@ type Server struct {
 	adapters   adapters
 	responses  shelf[string, *response]
 	tokenized  shelf[kv.Hash, string] // texts, by their tokens
+
+	offers offers
+	side   net.Listener   // nil unless it may send KV
+	peers  http.Transport // to the side channels of others
 }
 
-// New checks config and returns a server with an empty cache. It starts nothing, but binds the event sockets,
-// which Serve closes.
+// New checks config and returns a server with an empty cache. It starts nothing, but binds the event sockets and
+// the side channel, which Serve closes.
 func New(config Config) (*Server, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
@@ -138,6 +144,9 @@ func New(config Config) (*Server, error) {
 	config.IdleTimeout = cmp.Or(config.IdleTimeout, DefaultIdleTimeout)
 	config.APIKeys, config.FaultSizes = slices.Clone(config.APIKeys), config.FaultSizes.withDefaults()
 	config.DataParallelSize, config.Engine.Events = max(config.DataParallelSize, 1), config.KVEvents.enabled()
+	if config.Disaggregation = config.Disaggregation.withDefaults(); config.Manner == SGLang {
+		config.Engine.Transfer.Lease = config.Disaggregation.Timeout
+	}
 	var err error
 	if config.Encoder == nil {
 		if config.Encoder, err = prompt.Load(prompt.Sim, prompt.Options{}); err != nil {
@@ -157,10 +166,28 @@ func New(config Config) (*Server, error) {
 	s.Enable(config.Faults)
 	s.scratch.New = func() any { return new(scratch) }
 	s.routes = s.newRoutes()
+	if err := s.bindSideChannel(); err != nil {
+		return nil, err
+	}
 	if err := s.addRanks(); err != nil {
+		if s.side != nil {
+			s.side.Close()
+		}
 		return nil, err
 	}
 	return s, nil
+}
+
+func (s *Server) bindSideChannel() (err error) {
+	d := s.config.Disaggregation
+	s.offers.byID, s.peers.IdleConnTimeout, s.peers.MaxIdleConnsPerHost = map[string]*offer{}, DefaultIdleTimeout, 64
+	if d.Role == Unified || d.Role == Decode && s.config.Manner == SGLang {
+		return nil
+	}
+	if s.side, err = net.Listen("tcp", net.JoinHostPort(d.Host, strconv.Itoa(d.Port))); err != nil {
+		return fmt.Errorf("the port for KV transfers cannot be opened; on SGLang, choose another with --disaggregation-bootstrap-port: %w", err)
+	}
+	return nil
 }
 
 func (s *Server) addRanks() error {
@@ -185,27 +212,23 @@ func (s *Server) addRanks() error {
 
 // Serve runs the engine and answers HTTP/1.1 and h2c on l, which it closes. When ctx ends it drops every connection at
 // once, as a killed engine would, joins its goroutines and returns nil. It may then be called again, and finds the
-// cache as it left it; a restart is a new Server. One with KV events serves only once.
+// cache as it left it; a restart is a new Server. One with KV events or a side channel serves only once.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	defer l.Close()
 	if !s.serving.CompareAndSwap(false, true) {
 		return errors.New("the simulator is already serving")
 	}
 	defer s.serving.Store(false)
-	if s.served.Swap(true) && s.config.KVEvents.enabled() {
-		return errors.New("the simulator's event sockets are closed, so it cannot serve again")
+	if s.served.Swap(true) && (s.config.KVEvents.enabled() || s.side != nil) {
+		return errors.New("the simulator's event sockets or its side channel are closed, so it cannot serve again")
 	}
 
 	// Handlers and the engine are told to stop only once the sockets are closed, so that no answer ends tidily.
 	alive, kill := context.WithCancel(context.WithoutCancel(ctx))
 	var work workGroup
+	base := context.WithValue(alive, lifeKey{}, &life{alive, &work})
 	srv := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if work.enter() {
-				defer work.Done()
-				s.route(w, r)
-			}
-		}),
+		Handler: work.guard(http.HandlerFunc(s.route)),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
@@ -215,7 +238,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 				work.Done()
 			}
 		},
-		BaseContext:       func(net.Listener) context.Context { return alive },
+		BaseContext:       func(net.Listener) context.Context { return base },
 		ConnContext:       withConnection,
 		Protocols:         new(http.Protocols),
 		IdleTimeout:       s.config.IdleTimeout,
@@ -231,12 +254,18 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 			work.Go(func() { d.announcer.publisher.Run(alive) })
 		}
 	}
+	side := &http.Server{Handler: work.guard(s.sideChannel()), ReadHeaderTimeout: headerTimeout, ErrorLog: srv.ErrorLog}
+	if s.side != nil {
+		work.Go(func() { _ = side.Serve(s.side) }) // if it fails, so do transfers, which say why
+	}
 	unhook := context.AfterFunc(ctx, func() { l.Close() })
 	err := srv.Serve(l)
 	unhook()
 	srv.Close()
+	side.Close()
 	kill()
 	work.closeAndWait()
+	s.peers.CloseIdleConnections()
 	for _, d := range s.ranks {
 		d.withdrawAll()
 	}
@@ -246,11 +275,30 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	return fmt.Errorf("the simulator stopped accepting connections: %w", err)
 }
 
+// life is one run of Serve, for the work that outlasts the handler which starts it.
+type life struct {
+	alive context.Context
+	work  *workGroup
+}
+
+type lifeKey struct{}
+
+func lifeOf(request context.Context) *life { return request.Value(lifeKey{}).(*life) }
+
 // workGroup is a WaitGroup that can turn latecomers away: an HTTP/2 handler may start after its connection has closed.
 type workGroup struct {
 	sync.WaitGroup
 	mu     sync.Mutex // guards closed
 	closed bool
+}
+
+func (g *workGroup) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.enter() {
+			defer g.Done()
+			next.ServeHTTP(w, r)
+		}
+	})
 }
 
 func (g *workGroup) enter() bool {

@@ -1,6 +1,7 @@
 package simserver
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"slices"
@@ -28,7 +29,8 @@ func (s *Server) serverInfo(w http.ResponseWriter, _ *http.Request) {
 		"context_length": e.MaxModelLen, "max_req_input_len": e.MaxModelLen - 1,
 		"page_size": e.BlockSize, "max_total_num_tokens": usableTokens(*e), "disable_radix_cache": !e.PrefixCaching,
 		"max_running_requests": e.MaxNumSeqs, "max_queued_requests": c.MaxQueued, "chunked_prefill_size": e.MaxNumBatchedTokens,
-		"tp_size": 1, "pp_size": 1, "dp_size": len(s.ranks), "disaggregation_mode": "null",
+		"tp_size": 1, "pp_size": 1, "dp_size": len(s.ranks),
+		"disaggregation_mode": c.Disaggregation.Role.String(), "disaggregation_bootstrap_port": cmp.Or(s.SideChannelPort(), DefaultBootstrapPort),
 		"enable_metrics": !s.Faults().has(NoMetrics), "enable_cache_report": c.PromptTokensDetails,
 		"version": sglangVersion,
 	}
@@ -57,13 +59,21 @@ func usableTokens(config engine.Config) int { return (config.NumBlocks - 1) * co
 // writeSGLangMetrics has no counter of cache queries, and counts a request's tokens only when it has finished.
 func (s *Server) writeSGLangMetrics(p *page) {
 	model, all := label("model_name", s.config.ServedModelNames[0]), newObservations(s.config.Engine.MaxModelLen)
+	role, engineType := s.config.Disaggregation.Role, "unified"
+	if role != Unified {
+		engineType = role.String()
+	}
 	for rank, d := range s.ranks {
-		p.common = []string{label("engine_type", "unified"), model, label("moe_ep_rank", "0"), label("pp_rank", "0"), label("tp_rank", "0")}
+		p.common = []string{label("engine_type", engineType), model, label("moe_ep_rank", "0"), label("pp_rank", "0"), label("tp_rank", "0")}
 		if len(s.ranks) > 1 {
 			p.common = append(p.common, label("dp_rank", strconv.Itoa(rank)))
 		}
 		slices.Sort(p.common)
 		stats, o := d.snapshot()
+		if role == Decode {
+			p.gauge("sglang:num_decode_transfer_queue_reqs", "Requests that wait for their KV.", plain(stats.Waiting))
+			stats.Waiting = 0
+		}
 		writeSGLangScheduler(p, s.config.Engine, stats, &o)
 		all.whole.add(o.whole)
 		all.streamed.add(o.streamed)
