@@ -74,7 +74,7 @@ func (f *follower) round(ctx context.Context) error {
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) { return f.list(ctx) },
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			arm()
-			w, err := f.request().Param("watch", "true").Param("resourceVersion", o.ResourceVersion).Param("allowWatchBookmarks", "true").Watch(ctx)
+			w, err := f.watch(ctx, o.ResourceVersion)
 			if err == nil {
 				f.note(&f.outage, nil, "", "the group can be watched again")
 			} else if ctx.Err() == nil {

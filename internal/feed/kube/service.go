@@ -16,6 +16,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -82,7 +83,7 @@ func credentials(kubeconfig string) (access *rest.Config, namespace string, err 
 	return access, current.Namespace, nil
 }
 
-// Pods asks once. Its error is the API server's failure, or else the set's fault.
+// Pods asks once, and tries a watch. Its error is the API server's failure, or else the set's fault.
 func (s *Service) Pods(ctx context.Context) (Set, error) {
 	list, err := s.list(ctx)
 	if err != nil {
@@ -93,6 +94,13 @@ func (s *Service) Pods(ctx context.Context) (Set, error) {
 		all[i] = &list.Items[i]
 	}
 	set := setOf(s.group, all)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	w, err := s.watch(ctx, list.ResourceVersion)
+	if err != nil {
+		return set, s.explain(err)
+	}
+	w.Stop()
 	return set, set.Fault
 }
 
@@ -113,6 +121,10 @@ func (s *Service) list(ctx context.Context) (*endpointSliceList, error) {
 		return nil, errors.New("its answer is not a list of EndpointSlices")
 	}
 	return list, nil
+}
+
+func (s *Service) watch(ctx context.Context, after string) (watch.Interface, error) {
+	return s.request().Param("watch", "true").Param("resourceVersion", after).Param("allowWatchBookmarks", "true").Watch(ctx)
 }
 
 // explain words a failed request for a person.
