@@ -63,7 +63,7 @@ func (e *exam) run(ctx context.Context, trialTimeout time.Duration) {
 	upstream := e.config.Upstream
 	e.engine = &probe.Client{URL: e.replica.URL, APIKey: string(e.replica.APIKey), HTTP: probe.NewHTTPClient(probe.Options{
 		H2C: upstream.HTTP2, ConnectTimeout: upstream.ConnectTimeout, IdleTimeout: upstream.IdleTimeout,
-		RootCAs: upstream.RootCAs, Address: e.replica.Address,
+		TLS: upstream.TLS, Address: e.replica.Address,
 	})}
 	defer e.engine.HTTP.CloseIdleConnections()
 
