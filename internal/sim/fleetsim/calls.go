@@ -11,11 +11,13 @@ import (
 // call is a request from its arrival at the gateway to its end.
 type call struct {
 	request int
+	gateway *gateway
 	sample  *measure.Sample
 	prompt  kv.Prompt
 	route   router.Request
 	lease   *router.Lease
 	work    engine.Request
+	prefill engine.Request // if it is split
 }
 
 // linkTurns makes each later turn of a conversation wait for the one before it, if clients do that.
@@ -42,7 +44,7 @@ func (r *run) scheduleArrival(from int) {
 	}
 }
 
-func (r *run) arrive(i int) {
+func (r *run) arrive(g *gateway, i int) {
 	if !r.follows[i] {
 		r.scheduleArrival(i + 1)
 	}
@@ -56,13 +58,14 @@ func (r *run) arrive(i int) {
 	tokens, blocks := request.PromptTokens(), request.AppendBlocks(c.work.Blocks[:0], r.blockSize)
 	*c = call{
 		request: i,
+		gateway: g,
 		sample:  &r.Samples[i],
 		prompt:  kv.Prompt{Exact: true, Tokens: tokens, Blocks: blocks[:tokens/r.blockSize], BlockTokens: r.blockSize},
 		work:    engine.Request{PromptTokens: tokens, OutputTokens: request.Output.Tokens, Blocks: blocks, Owner: c},
 	}
 	// The draw depends on the request alone, so that every policy sees the same ones streamed.
 	stream := float64(kv.Mix(kv.Mix(r.Seed)^uint64(i))>>11)/(1<<53) >= r.NonStreamed
-	c.route = router.Request{Pool: r.pool, Prompt: &c.prompt, Session: uint64(request.Session), Stream: stream}
+	c.route = router.Request{Pool: g.pool, Prompt: &c.prompt, Session: uint64(request.Session), Stream: stream, Split: router.SplitIfWorthIt}
 	if r.Terms != nil {
 		c.route.Terms = r.Terms(i)
 	}
@@ -71,7 +74,7 @@ func (r *run) arrive(i int) {
 		PromptTokens: measure.Unknown, OutputTokens: measure.Unknown, CachedTokens: measure.Unknown,
 		PredictedPromptTokens: measure.Unknown, PredictedCachedTokens: measure.Unknown,
 	}
-	lease, ticket, err := r.router.Route(r.now, &c.route)
+	lease, ticket, err := g.Route(r.now, &c.route)
 	if ticket != nil {
 		r.waiting[ticket] = c
 		r.Queued++
@@ -88,6 +91,10 @@ func (r *run) routed(c *call, lease *router.Lease, rejection error) {
 	}
 	c.lease, c.sample.Replica = lease, lease.Replica.ID
 	c.sample.PredictedPromptTokens, c.sample.PredictedCachedTokens = c.prompt.Tokens, lease.CachedTokens
+	if lease.Prefill != nil {
+		r.sendPrefill(c)
+		return
+	}
 	r.events.push(event{at: r.now + r.Hop, kind: reachesEngine, call: c})
 }
 
@@ -96,18 +103,21 @@ func (r *run) routed(c *call, lease *router.Lease, rejection error) {
 func (r *run) firstToken(c *call) {
 	c.sample.FirstToken = r.now
 	if c.route.Stream {
-		r.router.FirstToken(r.now, c.lease)
+		c.gateway.FirstToken(r.now, c.lease)
 	}
 }
 
 func (r *run) answered(c *call) {
 	if c.sample.Error != "" {
-		r.router.Done(r.now, c.lease, router.Refused, fleet.Usage{})
+		c.gateway.Done(r.now, c.lease, router.Refused, fleet.Usage{})
 	} else {
 		s := c.sample
 		s.PromptTokens, s.OutputTokens, s.CachedTokens = c.work.PromptTokens, c.work.OutputTokens, c.work.Progress().CachedTokens
-		r.router.FirstToken(r.now, c.lease)
-		r.router.Done(r.now, c.lease, router.Succeeded, fleet.Usage{OutputTokens: s.OutputTokens})
+		if c.lease.Prefill != nil {
+			s.CachedTokens = c.prefill.Progress().CachedTokens
+		}
+		c.gateway.FirstToken(r.now, c.lease)
+		c.gateway.Done(r.now, c.lease, router.Succeeded, fleet.Usage{OutputTokens: s.OutputTokens})
 	}
 	r.end(c)
 }

@@ -7,17 +7,21 @@ type eventKind uint8
 const (
 	arrives eventKind = iota
 	reachesEngine
+	reachesPrefill
 	stepEnds
+	prefillReturns
 	firstTokenReturns
 	answerReturns
 	scrapeStarts
 	scrapeReturns
 	batchArrives
 	replayReturns
+	newsLeaves
+	newsArrives
 	tick
 )
 
-// event is something due to happen. Its kind says which of the last three fields it has.
+// event is something due to happen. Its kind says which of the later fields it has.
 type event struct {
 	at     time.Duration
 	serial uint64 // orders events of one instant as they were scheduled
@@ -26,6 +30,9 @@ type event struct {
 	request int // or the number of a batch
 	call    *call
 	replica *replica
+	view    *view
+	gateway *gateway
+	letter  *letter
 }
 
 func (e *event) before(other *event) bool {

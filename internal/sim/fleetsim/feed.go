@@ -17,7 +17,7 @@ const (
 	replayDelay = 100 * time.Millisecond
 )
 
-// feed is the stream of one engine's cache events. Batches are numbered from 0.
+// feed is the stream of one engine's cache events to one gateway. Batches are numbered from 0.
 type feed struct {
 	unapplied []*batch // published, from number applied on
 	applied   int
@@ -56,12 +56,8 @@ func (b *batch) fill(events []engine.Event, blockTokens int) {
 	}
 }
 
-// publish sends the events of the step that has just ended, if it has any.
-func (r *run) publish(p *replica) {
-	events := p.engine.Events()
-	if len(events) == 0 {
-		return
-	}
+// publish sends a gateway the events of the step that has just ended.
+func (r *run) publish(v *view, events []engine.Event) {
 	var b *batch
 	if n := len(r.spareBatches); n > 0 {
 		b, r.spareBatches = r.spareBatches[n-1], r.spareBatches[:n-1]
@@ -69,38 +65,38 @@ func (r *run) publish(p *replica) {
 		b = new(batch)
 	}
 	b.fill(events, r.blockSize)
-	f := &p.feed
+	f := &v.feed
 	if r.feedRandom.Float64() >= batchLoss {
-		r.events.push(event{at: r.now + r.Hop + batchDelay, kind: batchArrives, replica: p, request: f.applied + len(f.unapplied)})
+		r.events.push(event{at: r.now + r.Hop + batchDelay, kind: batchArrives, view: v, request: f.applied + len(f.unapplied)})
 	}
 	f.unapplied = append(f.unapplied, b)
 }
 
-func (r *run) receive(p *replica, number int) {
-	f := &p.feed
+func (r *run) receive(v *view, number int) {
+	f := &v.feed
 	switch f.arrived = number + 1; {
 	case f.replaying:
 	case number == f.applied:
-		r.applyArrived(p)
+		r.applyArrived(v)
 	default:
 		f.replaying = true
 		r.Replays++
-		r.router.Follow(r.now, p.routed.Targets[0], fleet.StreamBehind)
-		r.events.push(event{at: r.now + 2*r.Hop + replayDelay, kind: replayReturns, replica: p})
+		v.gateway.Follow(r.now, v.routed.Targets[0], fleet.StreamBehind)
+		r.events.push(event{at: r.now + 2*r.Hop + replayDelay, kind: replayReturns, view: v})
 	}
 }
 
-func (r *run) replayed(p *replica) {
-	r.applyArrived(p)
-	p.feed.replaying = false
-	r.router.Follow(r.now, p.routed.Targets[0], fleet.StreamCaughtUp)
+func (r *run) replayed(v *view) {
+	r.applyArrived(v)
+	v.feed.replaying = false
+	v.gateway.Follow(r.now, v.routed.Targets[0], fleet.StreamCaughtUp)
 }
 
-func (r *run) applyArrived(p *replica) {
-	f := &p.feed
+func (r *run) applyArrived(v *view) {
+	f := &v.feed
 	due := f.unapplied[:f.arrived-f.applied]
 	for _, b := range due {
-		r.router.Apply(r.now, p.routed.Targets[0], b.events)
+		v.gateway.Apply(r.now, v.routed.Targets[0], b.events)
 	}
 	r.spareBatches = append(r.spareBatches, due...)
 	f.unapplied, f.applied = append(f.unapplied[:0], f.unapplied[len(due):]...), f.arrived

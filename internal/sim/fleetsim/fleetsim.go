@@ -3,6 +3,7 @@
 //
 // The router knows no more than it does in life. Requests, first tokens and completions cross a network, metrics and
 // cache events arrive late and now and then not at all, and an answer that is not streamed shows nothing until it ends.
+// So does the news of other gateways.
 package fleetsim
 
 import (
@@ -29,6 +30,12 @@ type Config struct {
 	Engines []engine.Config // the router keeps an exact index of those that have Events
 	Policy  string
 	Seed    uint64
+	Roles   []fleet.Role // one for each engine; nil if all have both
+
+	Gateways int  // behind a random splitter; 0 is 1
+	Isolated bool // they tell one another nothing
+	// Tune, if set, changes each router's settings from the defaults.
+	Tune func(*router.Config)
 
 	NonStreamed    float64       // the share of requests that are not streamed
 	WaitForAnswers bool          // a conversation's next turn follows its last answer, not the schedule
@@ -45,6 +52,7 @@ type Config struct {
 type Result struct {
 	Samples []measure.Sample // in the order of the requests
 	Queued  int              // requests that waited in the router
+	Split   int              // requests that had a prefill leg
 	Replays int              // gaps in the streams of cache events
 }
 
@@ -58,15 +66,14 @@ type run struct {
 	now    time.Duration
 	events events
 	random *rand.Rand
-	// Cache events have chances of their own, so that they leave the rest of a run's as they were.
-	feedRandom *rand.Rand
+	// Cache events and gateways' news have chances of their own, so that they leave the rest of a run's as they were.
+	feedRandom, shareRandom *rand.Rand
 
-	router       *router.Router
-	pool         *router.Pool
-	replicas     map[*fleet.Replica]*replica
+	gateways     []*gateway
+	fleet        []*replica
+	replicas     map[*fleet.Replica]*replica // by every gateway's handle
 	blockSize    int
 	scrapeGap    time.Duration
-	tickAt       time.Duration // of the earliest tick on the heap
 	waiting      map[*router.Ticket]*call
 	spareCalls   []*call
 	spareBatches []*batch
@@ -100,39 +107,41 @@ func Run(ctx context.Context, c Config, requests []workload.Request) (*Result, e
 }
 
 func newRun(c Config, requests []workload.Request) (*run, error) {
-	if len(c.Engines) == 0 {
+	switch {
+	case len(c.Engines) == 0:
 		return nil, errors.New("a fleet needs at least one engine")
+	case c.Roles != nil && len(c.Roles) != len(c.Engines):
+		return nil, fmt.Errorf("there are %d roles for %d engines", len(c.Roles), len(c.Engines))
+	case c.Gateways < 0 || c.Gateways > router.MaxPeers+1:
+		return nil, fmt.Errorf("a fleet has from 1 to %d gateways, not %d", router.MaxPeers+1, c.Gateways)
 	}
 	if c.Hop == 0 {
 		c.Hop = defaultHop
 	}
-	defaults := GatewayConfig(c.Policy, c.Engines[0])
-	settings := defaults.RouterConfig()
-	settings.Seed = c.Seed
-	pool, err := router.NewPool(c.Policy, defaults.Routing.PolicySettings(&defaults.Routing.CostModel))
-	if err != nil {
-		return nil, err
-	}
+	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(c.Seed, n)) }
 	r := &run{
 		Config: c, Result: Result{Samples: make([]measure.Sample, len(requests))},
-		random: rand.New(rand.NewPCG(c.Seed, 0)), feedRandom: rand.New(rand.NewPCG(c.Seed, 1)),
-		router: router.New(settings), pool: pool, replicas: map[*fleet.Replica]*replica{},
-		blockSize: c.Engines[0].BlockSize, scrapeGap: defaults.Load.ScrapeInterval,
-		tickAt: fleet.Never, waiting: map[*router.Ticket]*call{},
+		random: stream(0), feedRandom: stream(1), shareRandom: stream(2),
+		replicas: map[*fleet.Replica]*replica{}, blockSize: c.Engines[0].BlockSize, waiting: map[*router.Ticket]*call{},
 		requests: requests, open: len(requests),
 	}
-	var members []*fleet.Replica
 	for i, e := range c.Engines {
 		if e.BlockSize != r.blockSize {
 			return nil, fmt.Errorf("engine %d has blocks of %d tokens, and the first of %d: they must agree", i, e.BlockSize, r.blockSize)
 		}
-		replica, err := r.addReplica(fmt.Sprint("sim-", i), e)
-		if err != nil {
+		spec := fleet.Spec{ID: fmt.Sprint("sim-", i)}
+		if c.Roles != nil {
+			spec.Role = c.Roles[i]
+		}
+		if err := r.addReplica(spec, e); err != nil {
 			return nil, err
 		}
-		members = append(members, replica.routed)
 	}
-	r.router.SetMembers(pool, members)
+	for range max(c.Gateways, 1) {
+		if err := r.addGateway(); err != nil {
+			return nil, err
+		}
+	}
 	r.linkTurns()
 	return r, nil
 }
@@ -155,44 +164,56 @@ func (r *run) handle(e event) {
 	switch e.kind {
 	case stepEnds:
 		r.endStep(e.replica)
-		return
 	case reachesEngine:
-		r.admit(e.call)
-		return
+		r.admit(e.call, e.call.lease, &e.call.work, answerReturns)
+	case reachesPrefill:
+		r.admit(e.call, e.call.lease.Prefill, &e.call.prefill, prefillReturns)
 	case scrapeStarts:
-		r.scrape(e.replica)
-		return
+		r.scrape(e.view)
+	case newsLeaves:
+		r.share(e.gateway)
+	default:
+		g := r.gatewayFor(&e)
+		r.tell(g, &e)
+		r.serveTickets(g)
+	}
+}
+
+func (r *run) gatewayFor(e *event) *gateway {
+	switch {
+	case e.call != nil:
+		return e.call.gateway
+	case e.view != nil:
+		return e.view.gateway
+	case e.gateway != nil:
+		return e.gateway
+	}
+	return r.gatewayOf(e.request)
+}
+
+// tell handles an event that reaches a gateway.
+func (r *run) tell(g *gateway, e *event) {
+	switch e.kind {
 	case arrives:
-		r.arrive(e.request)
+		r.arrive(g, e.request)
+	case prefillReturns:
+		r.prefilled(e.call)
 	case firstTokenReturns:
 		r.firstToken(e.call)
 	case answerReturns:
 		r.answered(e.call)
 	case scrapeReturns:
-		r.router.Reported(r.now, e.replica.routed.Targets[0], e.replica.scraped)
+		g.Reported(r.now, e.view.routed.Targets[0], e.view.scraped)
 	case batchArrives:
-		r.receive(e.replica, e.request)
+		r.receive(e.view, e.request)
 	case replayReturns:
-		r.replayed(e.replica)
+		r.replayed(e.view)
+	case newsArrives:
+		g.Import(r.now, e.letter.from, e.letter.news)
 	case tick:
-		if r.now != r.tickAt {
-			return // another deadline has replaced this one
+		if r.now == g.tickAt { // otherwise another deadline has replaced this one
+			g.tickAt = fleet.Never
+			g.Tick(r.now)
 		}
-		r.tickAt = fleet.Never
-		r.router.Tick(r.now)
-	}
-	r.serveTickets()
-}
-
-// serveTickets does what the router asks of its caller after every call.
-func (r *run) serveTickets() {
-	for _, ticket := range r.router.Ready() {
-		c := r.waiting[ticket]
-		delete(r.waiting, ticket)
-		r.routed(c, ticket.Lease, ticket.Err)
-	}
-	if deadline, ok := r.router.Deadline(); ok && deadline < r.tickAt {
-		r.tickAt = max(deadline, r.now)
-		r.events.push(event{at: r.tickAt, kind: tick})
 	}
 }

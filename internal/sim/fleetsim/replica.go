@@ -3,6 +3,7 @@ package fleetsim
 import (
 	"time"
 
+	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 )
@@ -16,14 +17,13 @@ const (
 	curveNoise      = 0.4
 )
 
-// replica is an engine together with the router's handle on it.
+// replica is an engine together with the gateways' handles on it.
 type replica struct {
 	engine   *engine.Engine
 	config   engine.Config
-	routed   *fleet.Replica
+	spec     fleet.Spec
 	stepping bool
-	scraped  fleet.Load // on its way to the router
-	feed     feed
+	views    []*view
 }
 
 // Faster returns an engine that does everything factor times as fast.
@@ -36,24 +36,30 @@ func Faster(c engine.Config, factor float64) engine.Config {
 	return c
 }
 
-func (r *run) addReplica(id string, c engine.Config) (*replica, error) {
+func (r *run) addReplica(spec fleet.Spec, c engine.Config) error {
 	if r.Curve {
 		// Attention weighs far more against the rest than the router expects.
 		c.Latency.PrefillToken, c.Latency.PrefillPairNanos = c.Latency.PrefillToken/2, 8*c.Latency.PrefillPairNanos
 	}
+	c.Transfer.Lease = 0 // the decode engine always comes, and would renew it
 	e, err := engine.New(c)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p := &replica{engine: e, config: c, routed: r.router.AddReplica(fleet.Spec{ID: id})}
-	r.replicas[p.routed] = p
-	r.router.Reported(0, p.routed.Targets[0], p.load())
-	r.router.Probed(0, p.routed, fleet.Passed)
-	if c.Events {
-		r.router.Follow(0, p.routed.Targets[0], fleet.StreamWhole)
+	r.fleet = append(r.fleet, &replica{engine: e, config: c, spec: spec})
+	return nil
+}
+
+func (r *run) addView(g *gateway, p *replica) *view {
+	v := &view{gateway: g, replica: p, routed: g.AddReplica(p.spec)}
+	r.replicas[v.routed], p.views = p, append(p.views, v)
+	g.Reported(0, v.routed.Targets[0], p.load())
+	g.Probed(0, v.routed, fleet.Passed)
+	if p.config.Events {
+		g.Follow(0, v.routed.Targets[0], fleet.StreamWhole)
 	}
-	r.events.push(event{at: time.Duration(r.random.Int64N(int64(r.scrapeGap))), kind: scrapeStarts, replica: p})
-	return p, nil
+	r.events.push(event{at: time.Duration(r.random.Int64N(int64(r.scrapeGap))), kind: scrapeStarts, view: v})
+	return v
 }
 
 func (p *replica) load() fleet.Load {
@@ -65,19 +71,21 @@ func (p *replica) load() fleet.Load {
 	}
 }
 
-func (r *run) scrape(p *replica) {
+func (r *run) scrape(v *view) {
 	if r.random.Float64() >= scrapeLoss {
-		p.scraped = p.load()
-		r.events.push(event{at: r.now + scrapeDelay, kind: scrapeReturns, replica: p})
+		v.scraped = v.replica.load()
+		r.events.push(event{at: r.now + scrapeDelay, kind: scrapeReturns, view: v})
 	}
-	r.events.push(event{at: r.now + r.scrapeGap, kind: scrapeStarts, replica: p})
+	r.events.push(event{at: r.now + r.scrapeGap, kind: scrapeStarts, view: v})
 }
 
-func (r *run) admit(c *call) {
-	p := r.replicas[c.lease.Replica]
-	if p.engine.Add(&c.work, r.now) != nil { // it does not fit in the context
+// admit gives an engine one leg of a call. If it refuses, that comes back as an event of the given kind.
+func (r *run) admit(c *call, leg *router.Lease, work *engine.Request, refusal eventKind) {
+	p := r.replicas[leg.Replica]
+	if p.engine.Add(work, r.now) != nil { // it does not fit in the context
 		c.sample.Error = "http_400"
-		r.events.push(event{at: r.now + r.Hop, kind: answerReturns, call: c})
+		r.releasePrefill(c)
+		r.events.push(event{at: r.now + r.Hop, kind: refusal, call: c})
 	} else if !p.stepping {
 		r.beginStep(p)
 	}
@@ -88,6 +96,10 @@ func (r *run) beginStep(p *replica) {
 	var end time.Duration
 	if end, p.stepping = p.engine.BeginStep(r.now); !p.stepping {
 		return
+	}
+	_, arrived := p.engine.Transfers()
+	for _, work := range arrived {
+		r.releasePrefill(work.Owner.(*call))
 	}
 	if r.Curve {
 		if stats := p.engine.Stats(); stats.ComputedTokens-before > int64(stats.Running) {
@@ -101,6 +113,10 @@ func (r *run) beginStep(p *replica) {
 
 func (r *run) endStep(p *replica) {
 	for _, work := range p.engine.EndStep() {
+		if work.Hold {
+			r.events.push(event{at: r.now + r.Hop, kind: prefillReturns, call: work.Owner.(*call)})
+			continue
+		}
 		if work.Generated() == 1 {
 			r.events.push(event{at: r.now + r.Hop, kind: firstTokenReturns, call: work.Owner.(*call)})
 		}
@@ -108,6 +124,10 @@ func (r *run) endStep(p *replica) {
 			r.events.push(event{at: r.now + r.Hop, kind: answerReturns, call: work.Owner.(*call)})
 		}
 	}
-	r.publish(p)
+	if events := p.engine.Events(); len(events) > 0 {
+		for _, v := range p.views {
+			r.publish(v, events)
+		}
+	}
 	r.beginStep(p)
 }
