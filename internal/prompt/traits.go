@@ -17,14 +17,12 @@ type traits struct {
 }
 
 func readTraits(req *openai.Request) traits {
-	var t traits
+	t := traits{salt: req.Salt()}
 	hasTools, odd := false, false
 	isResponses := req.Kind == openai.Responses
 	for name, v := range req.Root.Members() {
 		switch {
 		case !isSet(v):
-		case name.Is("cache_salt"):
-			t.salt = v.Text()
 		case name.Is("lora_path"):
 			t.adapter = v.Text()
 		case name.Is("tools"):
