@@ -71,11 +71,12 @@ func (c *Client) appendHead(dst []byte, req *Request) []byte {
 	if req.Method != http.MethodGet {
 		line("Content-Length", strconv.Itoa(req.size()))
 	}
-	if c.options.APIKey != "" {
-		line("Authorization", "Bearer "+c.options.APIKey)
+	key := c.apiKey()
+	if key != "" {
+		line("Authorization", "Bearer "+key)
 	}
 	for name, values := range req.Header {
-		if (name == "Authorization" || name == "X-Api-Key") && c.options.APIKey != "" {
+		if (name == "Authorization" || name == "X-Api-Key") && key != "" {
 			continue
 		}
 		for _, value := range values {

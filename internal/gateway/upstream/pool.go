@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -34,10 +33,6 @@ func (c *Client) connect(ctx context.Context) (net.Conn, error) {
 	return raw, nil
 }
 
-func (c *Client) tlsConfig() *tls.Config {
-	return &tls.Config{ServerName: c.base.Hostname(), RootCAs: c.options.RootCAs, MinVersion: tls.VersionTLS12}
-}
-
 func (c *Client) dial(ctx context.Context) (*conn, error) {
 	raw, err := c.connect(ctx)
 	if err != nil {
@@ -47,14 +42,9 @@ func (c *Client) dial(ctx context.Context) (*conn, error) {
 		_ = tcp.SetReadBuffer(maxUnreadBytes) // or the kernel would let it grow to megabytes
 	}
 	if c.base.Scheme == "https" {
-		ctx, cancel := context.WithTimeout(ctx, c.options.ConnectTimeout)
-		defer cancel()
-		secure := tls.Client(raw, c.tlsConfig())
-		if err := secure.HandshakeContext(ctx); err != nil {
-			raw.Close()
-			return nil, fmt.Errorf("%w: %w", ErrUnsent, err)
+		if raw, err = c.secure(ctx, raw); err != nil {
+			return nil, err
 		}
-		raw = secure
 	}
 	cn := &conn{Conn: raw, limit: io.LimitedReader{R: raw}}
 	cn.reader = bufio.NewReader(&cn.limit)
