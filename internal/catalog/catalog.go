@@ -124,6 +124,9 @@ func (m *Model) CacheStats() (hits, misses uint64) {
 	return m.source.encoder.CacheStats()
 }
 
+// OnSGLang reports whether the model's card is SGLang's.
+func (m *Model) OnSGLang() bool { return m.card.OwnedBy == "sglang" }
+
 // Replicas returns the replicas that serve the model.
 func (m *Model) Replicas() []*fleet.Replica {
 	replicas := make([]*fleet.Replica, len(m.engines))

@@ -50,6 +50,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		newDemoCommand(),
 		newServeCommand(),
 		newCheckCommand(),
+		newKeygenCommand(),
 		newSimCommand(),
 		newTokenizeCommand(),
 		newCalibrateCommand(),

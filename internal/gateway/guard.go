@@ -3,6 +3,7 @@ package gateway
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/inferrail/inferrail/internal/catalog"
 	"github.com/inferrail/inferrail/internal/tenant"
@@ -55,6 +56,16 @@ func (in *Intake) guard(req *openai.Request, t *tenant.Tenant) *openai.Error {
 }
 
 func isGiven(v jsonview.Value) bool { return v.Kind() != jsonview.Missing && v.Kind() != jsonview.Null }
+
+// checkIsolation refuses an isolated tenant the routes on which an engine would drop its salt, and cache for everyone.
+func checkIsolation(path string, kind openai.Kind, m *catalog.Model, t *tenant.Tenant) *openai.Error {
+	pooled := kind.Computes() && !kind.Generates() && kind != openai.Audio
+	if t == nil || !t.IsolateCache || !pooled || !m.OnSGLang() && !strings.HasSuffix(path, "/v2/embed") {
+		return nil
+	}
+	return openai.Errorf(http.StatusForbidden, "The engine takes no cache_salt on this route, so the cache of the tenant `%s` "+
+		"cannot be isolated. Use the key of a tenant without isolate_cache.", t.Name)
+}
 
 // resolve returns the model that a request names. A tenant that is held to some models learns nothing of the others.
 func (in *Intake) resolve(req *openai.Request, t *tenant.Tenant) (*catalog.Model, *openai.Error) {

@@ -3,6 +3,7 @@ package gateway
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"strings"
@@ -69,9 +70,12 @@ func engineHeader(client http.Header, id string, t *tenant.Tenant) http.Header {
 	delete(h, "Expect")         // we hold the whole body already
 	delete(h, "Host")
 	delete(h, headerEngineRank) // the index would credit another cache
+	// With these SGLang takes from a header what guard removes from a body.
+	maps.DeleteFunc(h, func(name string, _ []string) bool { return strings.HasPrefix(name, "X-Override-") })
 	if t != nil {
-		delete(h, "X-Vllm-Priority") // the order of tenants is the router's
-		delete(h, "Accept-Encoding") // we have to read the answer's usage
+		delete(h, "Endpoint-Load-Metrics-Format") // it would have vLLM tell of everyone's load
+		delete(h, "X-Vllm-Priority")              // the order of tenants is the router's
+		delete(h, "Accept-Encoding")              // we have to read the answer's usage
 	}
 	h[headerRequestID] = []string{id}
 	return h

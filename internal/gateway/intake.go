@@ -74,7 +74,7 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind, t *tenant.
 	}
 	if call.Model, refusal = in.resolve(req, t); refusal != nil {
 		return refusal
-	} else if refusal = in.guard(req, t); refusal != nil {
+	} else if refusal = cmp.Or(checkIsolation(r.URL.Path, kind, call.Model, t), in.guard(req, t)); refusal != nil {
 		return refusal
 	}
 	call.req, call.stream, call.out = req, req.Stream, req.WithModel(call.Model.WireName)

@@ -4,6 +4,7 @@ package server
 func (s *Server) telemetry() []func() error {
 	return []func() error{
 		s.wireMetrics,
+		s.wireTenants,
 		s.wireReuse,
 		s.wireShadows,
 		s.wireJournals,
