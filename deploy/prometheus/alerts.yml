@@ -110,3 +110,24 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Records for {{ $labels.sink }} are being dropped. Look at its disk or its collector.
+
+      - alert: InferrailCertificateExpiring
+        expr: inferrail_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate in {{ $labels.key }} at {{ $labels.instance }} has under a week left.
+
+      - alert: InferrailGatewayAlone
+        expr: inferrail_cluster_joined == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The gateway at {{ $labels.instance }} cannot use the cluster's store. /admin/cluster says why.
+
+      - alert: InferrailClusterMessagesIgnored
+        expr: sum by (reason) (rate(inferrail_cluster_ignored_total{reason=~"garbage|version|too_many_peers"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Gateways are ignoring what they find in the cluster's store ({{ $labels.reason }}).

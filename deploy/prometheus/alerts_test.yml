@@ -204,3 +204,42 @@ tests:
           - exp_labels: {severity: info, sink: traces}
             exp_annotations:
               summary: Records for traces are being dropped. Look at its disk or its collector.
+
+  - name: CertificateExpiring
+    interval: 1m
+    input_series:
+      - {series: 'inferrail_certificate_expiry_timestamp_seconds{instance="a", key="server.tls.cert_file"}', values: 518400x30}
+      - {series: 'inferrail_certificate_expiry_timestamp_seconds{instance="a", key="upstream.ca_file"}', values: 691200x30}
+    alert_rule_test:
+      - alertname: InferrailCertificateExpiring
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, key: server.tls.cert_file}
+            exp_annotations:
+              summary: The certificate in server.tls.cert_file at a has under a week left.
+
+  - name: GatewayAlone
+    interval: 1m
+    input_series:
+      - {series: 'inferrail_cluster_joined{instance="a"}', values: 0x30}
+      - {series: 'inferrail_cluster_joined{instance="b"}', values: 1x18 0x10}
+    alert_rule_test:
+      - alertname: InferrailGatewayAlone
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: The gateway at a cannot use the cluster's store. /admin/cluster says why.
+
+  - name: ClusterMessagesIgnored
+    interval: 1m
+    input_series:
+      - {series: 'inferrail_cluster_ignored_total{reason="garbage"}', values: 0+5x30}
+      - {series: 'inferrail_cluster_ignored_total{reason="version"}', values: 7x30}
+    alert_rule_test:
+      - alertname: InferrailClusterMessagesIgnored
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: garbage}
+            exp_annotations:
+              summary: Gateways are ignoring what they find in the cluster's store (garbage).

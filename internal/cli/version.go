@@ -21,8 +21,14 @@ func newVersionCommand() *cobra.Command {
 	}
 }
 
-// version is what the Go toolchain derived from the repository's tag or commit.
+// release is set by the linker, for release files and images.
+var release string
+
+// version is the release, or else what the Go toolchain derived from the repository's tag or commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}

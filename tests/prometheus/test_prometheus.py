@@ -19,6 +19,22 @@ QUERIES = {
     for target in panel.get("targets", ())
 }
 RULES = REPO / "deploy/prometheus"
+DOCS = REPO / "docs"
+DOCUMENTED_FAMILY = r"`(inferrail_\w*[a-z])[`{]"
+# Features that the stack leaves off, and whose families it therefore lacks.
+OPTIONAL_PAGES = ("admission.md", "cluster.md", "disaggregation.md", "kubernetes.md", "tenants.md", "tls.md")
+
+
+def optional_families() -> set[str]:
+    pages = (page for page in DOCS.glob("*.md") if page.name in OPTIONAL_PAGES)
+    return {name for page in pages for name in re.findall(DOCUMENTED_FAMILY, page.read_text())}
+
+
+def is_in_the_code(family: str) -> bool:
+    """Some families are declared without their common prefix."""
+    name = rf'"(inferrail_)?(cluster_|tenant_)?{re.sub("^inferrail_(cluster_|tenant_)?", "", family)}"'
+    sources = (path for path in (REPO / "internal").rglob("*.go") if not path.name.endswith("_test.go"))
+    return any(re.search(name, path.read_text()) for path in sources)
 
 
 def promtool(*args, stdin=None):
@@ -66,13 +82,16 @@ def test_the_dashboard_can_list_the_models(stack):
 def test_every_series_that_an_alert_reads_exists(stack):
     selectors = set(re.findall(r"\b(?:inferrail_\w+|up)\b(?:\{[^}]*\})?", (RULES / "alerts.yml").read_text()))
     assert len(selectors) > 10
-    assert [selector for selector in selectors if not stack.query(selector)] == []
+    absent = {selector.partition("{")[0] for selector in selectors if not stack.query(selector)}
+    assert absent <= optional_families()
 
 
 def test_the_docs_name_every_family(stack):
     families = set(re.findall(r"^# TYPE (inferrail_\w+)", stack.metrics.get("/metrics"), re.MULTILINE))
-    documented = set(re.findall(r"`(inferrail_\w+)`", (REPO / "docs/metrics.md").read_text()))
-    assert families == documented
+    documented = set(re.findall(DOCUMENTED_FAMILY, "".join(page.read_text() for page in DOCS.glob("*.md"))))
+    assert families <= documented
+    assert set(re.findall(DOCUMENTED_FAMILY, (DOCS / "metrics.md").read_text())) <= families | optional_families()
+    assert [name for name in optional_families() - families if not is_in_the_code(name)] == []
 
 
 def test_reuse_agrees_with_the_engines_counters(stack):
