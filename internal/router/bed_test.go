@@ -24,6 +24,7 @@ type bed struct {
 	pool     *router.Pool
 	replicas []*fleet.Replica
 	fresh    uint64
+	name     string    // among gateways
 	spare    []kv.Hash // memory for the next prompt's blocks
 }
 
@@ -110,4 +111,28 @@ func (b *bed) teach(replica int) {
 			b.finish(lease)
 		}
 	}
+}
+
+func (b *bed) join(name string) *bed {
+	b.name = name
+	b.Join(name)
+	return b
+}
+
+// tell gives other gateways this one's news, all of which must make sense to them.
+func (b *bed) tell(others ...*bed) {
+	b.t.Helper()
+	news, _ := b.Export(b.now)
+	for _, other := range others {
+		if ignored := other.Import(other.now, b.name, news); ignored > 0 {
+			b.t.Fatalf("%d entries of %+v were ignored", ignored, news.Loads)
+		}
+	}
+}
+
+func (b *bed) blocksHeld() (blocks int) {
+	for _, replica := range b.replicas {
+		blocks += replica.Targets[0].Cache.HeldTokens() / 16
+	}
+	return blocks
 }

@@ -46,62 +46,81 @@ func steadyP99(work time.Duration, n int) time.Duration {
 	return took[n*99/100]
 }
 
-// BenchmarkDecision times Route, which is lookup, choice, booking and the eviction it causes, for prompts of 8,000
-// tokens on 64 full caches of 16,384 blocks. Every replica holds the prompts' first 1,000 tokens. Nine prompts in ten
-// go on with one of 1,500 system prompts, and the tenth is new from there on. 512 requests are always in flight.
-// least_request, which books as much and chooses with no arithmetic, is the baseline.
+// BenchmarkDecision times Route on 64 replicas. least_request, which books as much and chooses with no arithmetic, is the
+// baseline.
 func BenchmarkDecision(b *testing.B) {
 	for _, name := range []string{policy.FleetCost, policy.CostModel, policy.LeastRequest} {
-		b.Run(name, func(b *testing.B) {
-			bed, random := newBed(b, name, 64, nil), rand.New(rand.NewPCG(1, 2))
-			opening := bed.request(1<<20, 1000, 0).Prompt.Blocks
-			for i := range 33 * len(bed.replicas) {
-				req := bed.request(0, 0, 8000)
-				copy(req.Prompt.Blocks, opening)
-				bed.Done(bed.now, bed.on(i%len(bed.replicas), req), router.Succeeded)
-			}
-			bed.spare = make([]kv.Hash, 0, 500) // the gateway reuses this memory too
-			var flying [512]*router.Lease
-			route := func(i int) time.Duration {
-				req := bed.request(random.Uint64N(1500), 7700, 300)
-				if random.IntN(10) == 0 {
-					req = bed.request(0, 0, 8000)
-				}
-				copy(req.Prompt.Blocks, opening)
-				bed.now += 2 * time.Millisecond
-				if l := flying[(i+len(flying)-32)%len(flying)]; l != nil {
-					bed.FirstToken(bed.now, l)
-				}
-				if l := flying[i%len(flying)]; l != nil {
-					bed.Done(bed.now, l, router.Succeeded)
-				}
-				start := time.Now()
-				lease, ticket, err := bed.Route(bed.now, req)
-				took := time.Since(start)
-				if err != nil {
-					b.Fatal(err)
-				} else if ticket != nil {
-					b.Fatal("a request waited, so its booking was not timed")
-				}
-				flying[i%len(flying)] = lease
-				return took
-			}
-			i := 0
-			for ; i < 20_000; i++ {
-				route(i)
-			}
-			var took []time.Duration
-			for ; b.Loop(); i++ {
-				took = append(took, route(i))
-			}
-			reportQuantiles(b, took)
-			blocks := 0
-			for _, replica := range bed.replicas {
-				blocks += replica.Targets[0].Cache.HeldTokens() / 16
-			}
-			b.ReportMetric(float64(blocks), "blocks")
-		})
+		b.Run(name, func(b *testing.B) { timeDecisions(b, newBed(b, name, 64, nil), nil) })
 	}
+}
+
+// timeDecisions times Route, which is lookup, choice, booking and the eviction it causes, for prompts of 8,000 tokens on
+// full caches of 16,384 blocks. Every replica holds the prompts' first 1,000 tokens. Nine prompts in ten go on with one of
+// 1,500 system prompts for each 64 replicas, and the tenth is new from there on. Each replica has 8 requests in flight on
+// average. If there is a peer, it routes three requests in four, and the two exchange news every 50 ms.
+func timeDecisions(b *testing.B, own, peer *bed) {
+	n, random := len(own.replicas), rand.New(rand.NewPCG(1, 2))
+	opening := own.request(1<<20, 1000, 0).Prompt.Blocks
+	own.spare = make([]kv.Hash, 0, 500) // the gateway reuses this memory too
+	for i := range 33 * n {
+		req := own.request(0, 0, 8000)
+		copy(req.Prompt.Blocks, opening)
+		req.Only = own.replicas[i%n]
+		own.Done(own.now, own.lease(req), router.Succeeded)
+	}
+	type flight struct {
+		*bed
+		lease *router.Lease
+	}
+	flying, i, toldAt := make([]flight, 8*n), 0, own.now
+	route := func(at *bed) time.Duration {
+		family, shared := random.Uint64N(uint64(1500*n/64)), 7700
+		if random.IntN(10) == 0 {
+			shared = 0
+		}
+		req := own.request(family, shared, 8000-shared)
+		copy(req.Prompt.Blocks, opening)
+		req.Pool, req.Split = at.pool, router.SplitIfWorthIt
+		own.now += 128 * time.Millisecond / time.Duration(n)
+		if f := flying[(i+len(flying)-n/2)%len(flying)]; f.bed != nil {
+			f.FirstToken(own.now, f.lease)
+		}
+		if f := flying[i%len(flying)]; f.bed != nil {
+			f.Done(own.now, f.lease, router.Succeeded)
+		}
+		start := time.Now()
+		lease, ticket, err := at.Route(own.now, req)
+		took := time.Since(start)
+		if err != nil {
+			b.Fatal(err)
+		} else if ticket != nil {
+			b.Fatal("a request waited, so its booking was not timed")
+		}
+		flying[i%len(flying)], i = flight{at, lease}, i+1
+		return took
+	}
+	next := func() time.Duration {
+		if peer != nil {
+			route(peer)
+			route(peer)
+			route(peer)
+			if own.now-toldAt >= 50*time.Millisecond {
+				toldAt, peer.now = own.now, own.now
+				own.tell(peer)
+				peer.tell(own)
+			}
+		}
+		return route(own)
+	}
+	for i < 20_000*n/64 {
+		next()
+	}
+	var took []time.Duration
+	for b.Loop() {
+		took = append(took, next())
+	}
+	reportQuantiles(b, took)
+	b.ReportMetric(float64(own.blocksHeld()), "blocks")
 }
 
 // BenchmarkQueueEvent times every call to a router of 64 replicas while 1,000 requests wait in it: arrivals, first

@@ -52,6 +52,7 @@ func (r *Router) decideAmong(now time.Duration, req *Request, targets []*target,
 }
 
 func (r *Router) pick(req *Request) decision {
+	r.confine(req)
 	return r.decided(req, req.arm().policy.Pick(&r.view, r.candidates))
 }
 
