@@ -5,6 +5,7 @@ package roster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -136,15 +137,18 @@ func specOf(c config.Replica) fleet.Spec {
 
 func (r *Roster) add(c config.Replica) (*Member, error) {
 	u := r.config.Upstream
+	// Keys and certificates are read from the config in effect, so that they can change under a running member.
+	key := func() string { return r.current.Load().EngineKey(&c) }
+	secure := func() *tls.Config { return r.current.Load().Upstream.TLS() }
 	traffic, err := upstream.New(upstream.Options{
-		URL: c.URL, Address: c.Address, APIKey: string(c.APIKey), RootCAs: u.RootCAs,
+		URL: c.URL, Address: c.Address, APIKey: string(c.APIKey), Key: key, TLS: secure,
 		HTTP2: u.HTTP2, ConnectTimeout: u.ConnectTimeout, IdleTimeout: u.IdleTimeout, MaxIdle: u.MaxIdleConnections,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("replica %s: %w", c.ID, err)
 	}
-	prober := &probe.Client{URL: c.URL, APIKey: string(c.APIKey), HTTP: probe.NewHTTPClient(probe.Options{
-		H2C: u.HTTP2, ConnectTimeout: u.ConnectTimeout, IdleTimeout: u.IdleTimeout, RootCAs: u.RootCAs, Address: c.Address,
+	prober := &probe.Client{URL: c.URL, Key: key, HTTP: probe.NewHTTPClient(probe.Options{
+		H2C: u.HTTP2, ConnectTimeout: u.ConnectTimeout, IdleTimeout: u.IdleTimeout, TLS: secure, Address: c.Address,
 	})}
 	ask := func(ctx context.Context, path string, body []byte) ([]byte, error) {
 		answer, err := prober.Post(ctx, path, body)

@@ -39,6 +39,9 @@ func (r *Roster) Reconfigure(replicas []config.Replica, between func()) bool {
 
 // sameEngine reports whether two entries differ only in what a running member can take on.
 func sameEngine(a, b config.Replica) bool {
+	if a.APIKeyFile != "" {
+		a.APIKey = b.APIKey // a member reads its key from the config in effect
+	}
 	a.Models, a.MaxConcurrency, a.MaxPending, a.KVCapacityBlocks = b.Models, b.MaxConcurrency, b.MaxPending, b.KVCapacityBlocks
 	return reflect.DeepEqual(a, b)
 }
