@@ -13,14 +13,18 @@ import (
 	"github.com/inferrail/inferrail/internal/sim/simserver"
 )
 
-// simulators are engines with a real prefix cache, which take no time.
+// simulators are engines with a real prefix cache. They take no time unless they are given a latency.
 type simulators []*simserver.Server
 
 func startSimulators(t *testing.T, n int, details bool, options ...option) (sims simulators, g *gateway) {
+	return startTimedSimulators(t, n, details, simengine.Latency{}, options...)
+}
+
+func startTimedSimulators(t tb, n int, details bool, latency simengine.Latency, options ...option) (sims simulators, g *gateway) {
 	var replicas []config.Replica
 	for i := range n {
 		c := simserver.DefaultConfig()
-		c.Model, c.PromptTokensDetails, c.Engine.Latency = "m", details, simengine.Latency{}
+		c.Model, c.PromptTokensDetails, c.Engine.Latency = "m", details, latency
 		sim, err := simserver.New(c)
 		must(err)
 		l, _ := listen("0")
