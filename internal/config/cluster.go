@@ -19,12 +19,6 @@ type Cluster struct {
 	Name string `yaml:"name"`
 }
 
-// CurrentPassword reads the password anew, so that one which was corrected or rotated needs no restart. While the file
-// cannot be read, it is the one that was loaded.
-func (c *Cluster) CurrentPassword() Secret {
-	return cmp.Or(readSecret(newReport(""), "", new(c.RedisPasswordFile), ""), c.RedisPassword)
-}
-
 func validateCluster(r *report, c *Cluster) {
 	if c.Name == "" || len(c.Name) > maxClusterNameBytes || strings.ContainsFunc(c.Name, func(c rune) bool { return !isWordRune(c) && c != '.' }) {
 		r.failf("cluster.name", "%s is not a name: use 1 to %d letters, digits, dots, hyphens and underscores", quote(c.Name), maxClusterNameBytes)

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 )
@@ -33,16 +32,5 @@ func TestAClustersNameCannotReachIntoAnothersKeys(t *testing.T) {
 	_, _, err := loadText(t, "replicas: [{url: 'http://a:1'}]\ncluster: {name: 'a}:beats'}", Overrides{})
 	if !strings.Contains(fmt.Sprint(err), "cluster.name") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestTheStoresPasswordFollowsItsFile(t *testing.T) {
-	c := Cluster{RedisPasswordFile: t.TempDir() + "/password", RedisPassword: "loaded"}
-	writeFile(t, c.RedisPasswordFile, "rotated\n")
-	if got := c.CurrentPassword(); got != "rotated" {
-		t.Errorf("got %q from the file", string(got))
-	}
-	if err := os.Remove(c.RedisPasswordFile); err != nil || c.CurrentPassword() != "loaded" {
-		t.Errorf("got %q without the file (%v)", string(c.CurrentPassword()), err)
 	}
 }

@@ -46,6 +46,7 @@ type account struct {
 	mu               sync.Mutex // guards it all
 	requests, tokens bucket
 	inFlight, most   int
+	elsewhere        int // in flight at other gateways
 
 	// Decaying means over its whole answers.
 	answers            int
@@ -90,7 +91,7 @@ func (t *Tenant) Admit(now time.Time) (Pass, *Refusal) {
 	a := t.account
 	a.lock(now)
 	defer a.mu.Unlock()
-	if a.most > 0 && a.inFlight >= a.most {
+	if a.atCap() {
 		return Pass{}, &Refusal{Limit: Concurrency, Wait: concurrencyWait}
 	} else if wait := a.requests.wait(1); wait > 0 {
 		return Pass{}, &Refusal{Limit: Requests, Wait: wait}

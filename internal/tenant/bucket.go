@@ -15,7 +15,7 @@ type bucket struct {
 	share            float64 // of both that is this gateway's
 	level            float64
 	filledAt         time.Time
-	spent            int64 // by this gateway so far, net of refunds
+	spent            int64 // by this gateway since its last report, net of refunds
 }
 
 func (b *bucket) limited() bool { return b.perMinute > 0 }
