@@ -104,7 +104,8 @@ func (b *bed) teach(replica int) {
 		var leases []*router.Lease
 		for range 1 + burst%4 {
 			req := b.request(0, 0, 240)
-			leases = append(leases, b.on(replica, req))
+			req.Only = b.replicas[replica]
+			leases = append(leases, b.lease(req))
 		}
 		for _, lease := range leases {
 			b.now += 29 * time.Millisecond

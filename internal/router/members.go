@@ -31,10 +31,6 @@ func (r *Router) SetRanks(replica *fleet.Replica, n int) {
 		}
 		r.peers.add(r.targets[t.Cache.Slot()])
 	}
-	r.relist(replica)
-}
-
-func (r *Router) relist(replica *fleet.Replica) {
 	for _, pool := range r.pools {
 		if slices.Contains(pool.replicas, replica) {
 			r.listTargets(pool)
@@ -42,14 +38,10 @@ func (r *Router) relist(replica *fleet.Replica) {
 	}
 }
 
-// SetLimits changes a replica's role, its caps and the size of its cache. Requests beyond a new cap finish.
+// SetLimits changes a replica's caps and the size of its cache, but never its role. Requests beyond a new cap finish.
 func (r *Router) SetLimits(replica *fleet.Replica, spec fleet.Spec) {
-	if replica.Removed() {
-		return
-	}
-	if replica.SetLimits(spec); spec.Role != replica.Role {
-		replica.Role = spec.Role
-		r.relist(replica)
+	if !replica.Removed() {
+		replica.SetLimits(spec)
 	}
 }
 

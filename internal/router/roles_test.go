@@ -2,6 +2,7 @@ package router_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,18 +12,19 @@ import (
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
-// cast gives each replica the role whose initial is in its place.
-func (b *bed) cast(roles string) *bed {
-	for i, replica := range b.replicas {
-		spec := replica.Spec
-		spec.Role = map[byte]fleet.Role{'p': fleet.Prefill, 'd': fleet.Decode}[roles[i]]
-		b.SetLimits(replica, spec)
-	}
-	return b
+// splitBed has a replica for each letter: p for prefill, d for decode and b for both.
+func splitBed(t failer, roles string) *bed {
+	return newBed(t, policy.FleetCost, 0, nil).cast(roles, fleet.Spec{})
 }
 
-func splitBed(t failer, roles string) *bed {
-	return newBed(t, policy.FleetCost, len(roles), nil).cast(roles)
+func (b *bed) cast(roles string, spec fleet.Spec) *bed {
+	for _, initial := range roles {
+		spec.ID, spec.Role = fmt.Sprint("r", len(b.replicas)), map[rune]fleet.Role{'p': fleet.Prefill, 'd': fleet.Decode}[initial]
+		b.replicas = append(b.replicas, b.AddReplica(spec))
+		b.Probed(0, b.replicas[len(b.replicas)-1], fleet.Passed)
+	}
+	b.SetMembers(b.pool, b.replicas)
+	return b
 }
 
 func (b *bed) splittable(split router.Split, family uint64, shared, unique int) *router.Request {
@@ -203,9 +205,8 @@ func TestOnlyThePrefillLegIsAudited(t *testing.T) {
 }
 
 func TestASplitRequestWaitsForItsPrefillAndHoldsNoDecodeMeanwhile(t *testing.T) {
-	b := newBed(t, policy.FleetCost, 2, nil)
+	b := splitBed(t, "pd")
 	b.teach(0)
-	b.cast("pd")
 	first := b.lease(b.splittable(router.SplitAlways, 0, 0, 8000))
 	_, ticket, _ := b.Route(b.now, b.splittable(router.SplitAlways, 0, 0, 8000))
 	if ticket == nil || first.Replica.InFlight() != 1 {

@@ -21,7 +21,9 @@ const (
 // Speed learns, from the first tokens of one target's streams, how the Model's prices relate to real time there.
 // The zero value has seen nothing.
 type Speed struct {
-	samples int
+	pace, drain, delay float64
+	quickest           time.Duration
+	samples            int
 
 	busySecs, pricedSecs, tokens float64 // decaying sums
 
@@ -30,9 +32,6 @@ type Speed struct {
 	weight float64
 	mean   [3]float64
 	spread [3][3]float64
-
-	pace, drain, delay float64
-	quickest           time.Duration
 }
 
 // The variables of the fit.

@@ -7,8 +7,8 @@ type Load struct {
 	Running, Waiting int
 	KVUsage          float64 // the share of KV memory that live requests hold
 
-	BlockSize, CapacityTokens int // 0 if not published
 	PrefixCachingOff          bool
+	BlockSize, CapacityTokens int // 0 if not published
 
 	// Counters of tokens that only a restart lowers, and the process's start time or 0.
 	PrefixQueries, PrefixHits, StartTime float64

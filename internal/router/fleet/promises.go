@@ -34,11 +34,11 @@ type promise struct {
 }
 
 type promises struct {
-	open       []*Work
 	due        time.Duration // none is due before
+	distrusted bool
+	open       []*Work
 	wary       int
 	doubt      int
-	distrusted bool
 }
 
 // Promise awaits the events for work that has just been started.

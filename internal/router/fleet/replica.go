@@ -34,10 +34,10 @@ func (r Role) String() string {
 
 // Spec is what configuration says about a replica. Zero means no cap.
 type Spec struct {
-	ID               string
-	Role             Role
 	MaxConcurrency   int
 	MaxPending       int // streams that have no first event yet
+	Role             Role
+	ID               string
 	Ranks            int // to begin with; 0 is 1
 	KVCapacityBlocks int // over all ranks; 0 takes the engine's word
 }
@@ -56,32 +56,34 @@ type HealthRules struct {
 // Replica is one engine. Health and caps belong to it; cache and load belong to its targets, one for each
 // data-parallel rank. Reports name a replica by pointer, so a late one cannot land on a successor with the same ID.
 type Replica struct {
+	// Every decision reads these fields of every replica, and the caps in Spec.
+	up, cordoned bool
+	onTrial      bool          // it has produced nothing since it was ejected
+	silent       bool          // for long enough to be passed over
+	warmAt       time.Duration // when its slow start ends
+	ejectedUntil time.Duration
+	refusals     int // since it last answered a request
 	Spec
 	Targets []*Target
 
 	rules *HealthRules
 	ranks []*Target // Targets, and those of ranks that the engine no longer has
 
-	up, cordoned, removed bool
-	cold                  bool          // its process has not been seen to run: it is new, or its port was closed
-	warmAt                time.Duration // when its slow start ends
-	failedProbes          int
-	failingSince          time.Duration // the first of failedProbes
-	vouchedUntil          time.Duration // by output since then
+	removed      bool
+	cold         bool // its process has not been seen to run: it is new, or its port was closed
+	failedProbes int
+	failingSince time.Duration // the first of failedProbes
+	vouchedUntil time.Duration // by output since then
 
 	failedRequests int
-	refusals       int  // since it last answered a request
 	troubled       bool // its latest answer was a failure, or a refusal for lack of room
 	calmAt         time.Duration
-	ejectedUntil   time.Duration
 	lastEjection   time.Duration // its length
 	ejections      int
-	onTrial        bool // it has produced nothing since it was ejected
 
 	owed                  owed
 	awaiting              int // requests that it will owe output for once another replica has computed their prompts
 	progressAt, watchedAt time.Duration
-	silent                bool // for long enough to be passed over
 
 	inFlight, pending         int
 	peerInFlight, peerPending int // of other gateways

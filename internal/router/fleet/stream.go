@@ -44,15 +44,15 @@ const (
 const expiriesPerCall = 256
 
 type stream struct {
-	mirror *exact.Mirror
-
+	mirror            *exact.Mirror
 	following, behind bool
-	since             time.Duration // it began
-	learned           int           // tokens stored since
-	blockSize         int           // if it has been seen to be larger than ours; a hybrid model's metrics may not say so
-	removals          uint64
-	orphans           uint64
 	promises          promises
+
+	since     time.Duration // it began
+	learned   int           // tokens stored since
+	blockSize int           // if it has been seen to be larger than ours; a hybrid model's metrics may not say so
+	removals  uint64
+	orphans   uint64
 }
 
 // Follow applies news about the target's stream.

@@ -14,30 +14,32 @@ const DefaultBlockSize = 16
 
 // Target is the unit of routing: one KV cache and one scheduler.
 type Target struct {
-	Replica   *Replica
-	Rank      int
-	Key       uint64 // stands for the target in hashes; the same in every gateway
-	Cache     *index.Cache
-	Outlines  *index.Cache // the same prompts by outline, apart so that they take no room from the blocks
-	BlockSize int
+	// Every decision reads these fields of every target, and the first few of prefills, load, speed and stream. In a large
+	// fleet its time is that of fetching them, so they lie together.
+	Replica     *Replica
+	Cache       *index.Cache
+	Key         uint64 // stands for the target in hashes; the same in every gateway
+	BlockSize   int
+	inFlight    int
+	outside     int
+	busyUntil   time.Duration // when the work sent so far would end if it ran at its price
+	loadExpires time.Duration
+	observedAt  time.Duration // of speed's latest sample
+	peers       Tally
+	prefills    prefills
+	load        Load
+	stream      stream
+	speed       cost.Speed
 
-	inFlight   int
-	peers      Tally
-	pending    int           // streams with no first event yet
-	unanswered int           // requests with no first byte yet, streamed or not
-	busyUntil  time.Duration // when the work sent so far would end if it ran at its price
-	prefills   prefills
-	speed      cost.Speed
-	observedAt time.Duration // of speed's latest sample
-
-	load                    Load
-	loadAt, loadExpires     time.Duration
+	Rank                    int
+	Outlines                *index.Cache // the same prompts by outline, apart so that they take no room from the blocks
+	pending                 int          // streams with no first event yet
+	unanswered              int          // requests with no first byte yet, streamed or not
+	loadAt                  time.Duration
 	reported, capacityKnown bool
 	peak                    peak
-	outside                 int
 	audit                   audit
 	restarts                int
-	stream                  stream
 }
 
 // Indexes are the trees that all targets share. A target has the same slot in each.

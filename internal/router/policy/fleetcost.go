@@ -41,8 +41,8 @@ func (fleetCost) Pick(req *Request, candidates []Candidate) Choice {
 		if c.Pace > 0 {
 			pace = min(max(poolPace, c.Pace/paceNoise), c.Pace*paceNoise)
 		}
-		c.Estimate = Estimate{Queue: cost.Scale(c.Queued, pace), Prefill: cost.Scale(min(c.Prefill, ceiling), pace), Tier: c.Load}
-		c.Score = FleetScore(c.Estimate, c)
+		e := Estimate{Queue: cost.Scale(c.Queued, pace), Prefill: cost.Scale(min(c.Prefill, ceiling), pace), Tier: c.Load}
+		c.Estimate, c.Score = e, FleetScore(e, c)
 		cheapest = min(cheapest, c.Prefill+c.Load)
 	}
 	choice := Choice{Winner: lowest(req, candidates, noiseShift), Patient: true, Yield: cost.Scale(cheapest, patience*poolPace)}
