@@ -10,12 +10,14 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/dispatch"
 	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/gateway/upstream"
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/router/fleet"
+	"github.com/inferrail/inferrail/internal/telemetry"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -28,6 +30,11 @@ type failure struct {
 	outcome router.Outcome
 	answer  *answer // the engine's own error, if it gave one
 
+	member     *roster.Member // the one at fault
+	status     int
+	repeated   bool           // it had failed just before
+	accomplice *fleet.Replica // the other leg, if that may as well be the cause
+
 	// Whether another attempt might do better, and the router's terms for it.
 	retry, elsewhere, charged bool
 	unrouted                  bool // there was no attempt, because the router refused one
@@ -38,12 +45,14 @@ type attempt struct {
 	*exchange
 	lease     *router.Lease
 	member    *roster.Member
+	prefill   *prefill // nil unless the attempt is split
 	cancel    context.CancelCauseFunc
 	stopWatch func() bool // of the engine being abandoned
 
 	status     int // of the answer, or of the error that its stream opens with; 0 until that is known
 	outcome    router.Outcome
 	begun      bool // output has come, so the request stays where it is
+	lent       bool // and its body could go, but that the prefill leg may still be sending it
 	computes   bool
 	preamble   *openai.Preamble // until a Responses stream is past it
 	wantID     bool
@@ -67,9 +76,32 @@ func (x *exchange) attempt(request context.Context, lease *router.Lease) *failur
 	defer a.finish() // in case of a panic
 
 	began := time.Now()
-	held, err := a.run(ctx)
+	var held *answer
+	var err error
+	if lease.Prefill == nil {
+		held, err = a.run(ctx, x.call.out)
+	} else {
+		held, err = a.runSplit(ctx)
+	}
 	if err == nil {
 		return nil
+	}
+	f := a.blame(ctx, held, err)
+	a.err = f.err
+	x.log.Debug("attempt ended", "request_id", x.id, "error", f.err)
+	if f.repeated = a.finish().Repeated || f.repeated; a.begun {
+		a.breakOff(request, f)
+	} else if request.Err() == nil {
+		a.weigh(request, f, began)
+	}
+	return f
+}
+
+// blame finds the cause of what run returned, and sets the lease's outcome by it.
+func (a *attempt) blame(ctx context.Context, held *answer, err error) *failure {
+	if a.prefill != nil && a.prefill.atFault() {
+		a.outcome = router.Cancelled
+		return a.prefill.failure
 	}
 	if held == nil {
 		if ctx.Err() != nil {
@@ -77,15 +109,9 @@ func (x *exchange) attempt(request context.Context, lease *router.Lease) *failur
 		}
 		a.outcome = outcomeOfError(err)
 	}
-	f := &failure{err: fmt.Errorf("replica %s failed: %w", lease.Replica.ID, err), outcome: a.outcome, answer: held}
-	a.err = f.err
-	x.log.Debug("attempt ended", "request_id", x.id, "error", f.err)
-	if ending := a.finish(); a.begun {
-		a.breakOff(request, f)
-	} else if request.Err() == nil {
-		a.weigh(request, f, ending, began)
+	return &failure{
+		err: fmt.Errorf("replica %s failed: %w", a.lease.Replica.ID, err), outcome: a.outcome, answer: held, member: a.member, status: a.status,
 	}
-	return f
 }
 
 // finish ends the lease. Later calls do nothing.
@@ -97,14 +123,29 @@ func (a *attempt) finish() (ending router.Ending) {
 	a.stopWatch = nil
 	told, usage := &a.story.Attempts[len(a.story.Attempts)-1], a.story.Usage
 	told.Ended, told.Outcome, told.Status, told.Err = time.Now(), a.outcome, a.status, a.err
-	ending = a.dispatcher.Done(a.lease, a.outcome, fleet.Usage{PromptTokens: usage.PromptTokens, CachedTokens: usage.CachedTokens, HasCached: usage.HasCached})
-	if ending.Ejection > 0 {
-		a.member.Log.Warn("replica ejected after failing requests in a row", "for", ending.Ejection)
+	seen := fleet.Usage{PromptTokens: usage.PromptTokens, CachedTokens: usage.CachedTokens, HasCached: usage.HasCached, OutputTokens: usage.OutputTokens}
+	if opening, closing := a.reply.kind.Framing(); seen.OutputTokens == 0 {
+		seen.OutputTokens = max(a.story.Events-opening-closing, 0)
 	}
+	if a.prefill != nil {
+		a.tellSplit(told)
+		seen.CachedTokens, seen.HasCached = 0, false // the hit that a decode engine reports is not its own
+	} else if a.call.Model.Roles.Divided() && a.reply.kind.Generates() {
+		told.Split = telemetry.SplitSkipped
+	}
+	ending = endLease(a.dispatcher, a.lease, a.member, a.outcome, seen)
 	if usage.PromptTokens > 0 {
 		if news := a.call.Model.Keyer.Check(a.witness, usage.PromptTokens); news != "" {
 			a.log.Warn(news, "model", a.call.Model.Name)
 		}
+	}
+	return ending
+}
+
+func endLease(d *dispatch.Dispatcher, lease *router.Lease, m *roster.Member, outcome router.Outcome, usage fleet.Usage) router.Ending {
+	ending := d.Done(lease, outcome, usage)
+	if ending.Ejection > 0 {
+		m.Log.Warn("replica ejected after failing requests in a row", "for", ending.Ejection)
 	}
 	return ending
 }
@@ -127,17 +168,18 @@ func outcomeOfError(err error) router.Outcome {
 		return router.Cancelled
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return router.Unreachable
+	case errors.Is(err, errTooManyRooms):
+		return router.Refused
 	}
 	return router.Failed
 }
 
 // run sends the request and relays the answer, unless that is an error which another attempt might better. Such an
 // error is returned whole.
-func (a *attempt) run(ctx context.Context) (*answer, error) {
+func (a *attempt) run(ctx context.Context, body [][]byte) (*answer, error) {
 	l := a.label()
-	if delete(a.out.Header, headerEngineRank); l.rank != "" {
-		a.out.Header[headerEngineRank] = []string{l.rank}
-	}
+	setRank(a.out.Header, l.rank)
+	a.out.Body = body
 	resp, err := a.member.Traffic.Do(ctx, &a.out)
 	if err != nil {
 		return nil, err
@@ -149,8 +191,9 @@ func (a *attempt) run(ctx context.Context) (*answer, error) {
 		return nil, err
 	}
 	a.outcome = outcomeOfStatus(a.status)
-	tooLate := a.outcome == router.Refused && a.reply.sent // to be relayed: the client has another attempt's head
-	if a.outcome == router.Busy || a.outcome == router.Failed || a.status == http.StatusNotFound || f.failsWithin || tooLate {
+	// A refusal is relayed as it comes, unless the client has another attempt's head, or another leg may refuse too.
+	kept := a.outcome == router.Refused && (a.reply.sent || a.prefill != nil)
+	if a.outcome == router.Busy || a.outcome == router.Failed || a.status == http.StatusNotFound || f.failsWithin || kept {
 		if held := f.collect(a.cancel); held != nil {
 			a.status = held.meaning
 			a.outcome = outcomeOfStatus(a.status)
@@ -166,9 +209,15 @@ func (a *attempt) run(ctx context.Context) (*answer, error) {
 	return nil, f.relay(a.limits, a.cancel, func(chunk []byte, data bool) bool { return a.observe(chunk, data, f.events) })
 }
 
+func setRank(h http.Header, rank string) {
+	if delete(h, headerEngineRank); rank != "" {
+		h[headerEngineRank] = []string{rank}
+	}
+}
+
 // weigh decides whether the failure of an attempt that began at the given time calls for another.
-func (a *attempt) weigh(ctx context.Context, f *failure, ending router.Ending, began time.Time) {
-	switch status := a.status; {
+func (a *attempt) weigh(ctx context.Context, f *failure, began time.Time) {
+	switch status := f.status; {
 	case f.outcome == router.Cancelled:
 	case errors.Is(f.err, upstream.ErrUnsent):
 		f.retry = true
@@ -178,16 +227,19 @@ func (a *attempt) weigh(ctx context.Context, f *failure, ending router.Ending, b
 		f.retry, f.elsewhere, f.charged = true, true, true
 	case f.outcome == router.Refused:
 		f.elsewhere = true
-		f.retry = status == http.StatusNotFound && a.call.Route.Only == nil && !a.member.StillServes(ctx, a.call.Model.Name)
+		f.retry = status == http.StatusNotFound && a.call.Route.Only == nil && !f.member.StillServes(ctx, a.call.Model.Name)
 	default:
-		inquest := a.member.Inquire()
+		inquest := f.member.Inquire()
 		a.suspects.failed(a.bodyDigest(), began, inquest)
 		f.retry, f.charged = true, true
 		if f.answer != nil && status != http.StatusBadGateway && status != http.StatusGatewayTimeout {
 			// A 500 from an engine that is otherwise well is about the request, and the client should see it.
 			f.elsewhere = true
-			f.retry = f.answer.events || ending.Repeated || died(ctx, inquest)
+			f.retry = f.answer.events || f.repeated || died(ctx, inquest)
 		}
+	}
+	if a.prefill != nil {
+		a.weighSplit(f)
 	}
 }
 
@@ -195,29 +247,41 @@ func (a *attempt) weigh(ctx context.Context, f *failure, ending router.Ending, b
 func (a *attempt) breakOff(request context.Context, f *failure) {
 	if f.outcome == router.Failed {
 		a.log.Warn("request failed", "request_id", a.id, "error", f.err)
-		a.member.Inquire()
+		f.member.Inquire()
 	}
 	// The engine's bytes are left as they are, unless it is we who end its stream.
 	var reason *openai.Error
-	if errors.Is(f.err, errIdle) || errors.Is(f.err, errNoFirstEvent) || errors.Is(f.err, upstream.ErrAbandoned) {
-		reason = a.refusal(request, "The model `"+a.call.Model.Name+"`", http.StatusGatewayTimeout, f.err)
+	switch model := "The model `" + a.call.Model.Name + "`"; {
+	case errors.Is(f.err, errIdle) || errors.Is(f.err, errNoFirstEvent) || errors.Is(f.err, upstream.ErrAbandoned):
+		reason = a.refusal(request, model, http.StatusGatewayTimeout, f.err)
+	case f.member != a.member && f.answer != nil:
+		reason = f.answer.quoted()
+	case f.member != a.member:
+		reason = a.refusal(request, model, statusOf(f.err), f.err)
 	}
 	a.reply.abort(reason)
 }
 
 // label returns the headers that tell the client how its request was routed.
 func (a *attempt) label() label {
-	l := label{id: a.id, replica: a.lease.Replica.ID, policy: a.story.Policy}
-	if a.lease.Rank >= 0 {
-		l.rank = strconv.Itoa(a.lease.Rank)
+	l, computing := label{id: a.id, replica: a.lease.Replica.ID, rank: rankOf(a.lease), policy: a.story.Policy}, a.lease
+	if p := a.lease.Prefill; p != nil && (a.prefill == nil || !a.prefill.unused) {
+		l.prefillReplica, l.prefillRank, computing = p.Replica.ID, rankOf(p), p
 	}
 	if keys := a.call.Keys; keys.Exact {
-		l.promptTokens, l.cachedTokens = strconv.Itoa(keys.Tokens), strconv.Itoa(a.lease.CachedTokens)
+		l.promptTokens, l.cachedTokens = strconv.Itoa(keys.Tokens), strconv.Itoa(computing.CachedTokens)
 	}
 	if a.tenant != nil && a.tenant.IsolateCache {
 		l.cachedTokens = "" // it would show how fast the others evict
 	}
 	return l
+}
+
+func rankOf(lease *router.Lease) string {
+	if lease.Rank < 0 {
+		return ""
+	}
+	return strconv.Itoa(lease.Rank)
 }
 
 // begin marks the answer's first bytes. From here on the request stays where it is, so its body and keys can go.
@@ -227,7 +291,7 @@ func (a *attempt) begin(f *flow) {
 		a.suspects.answered(a.digest)
 	}
 	a.out = upstream.Request{}
-	a.call.Release()
+	a.letGo()
 	if a.reply.kind == openai.Responses && f.events && openai.HasPreamble(f.pending) {
 		a.preamble = new(openai.Preamble)
 	} else {
@@ -236,10 +300,18 @@ func (a *attempt) begin(f *flow) {
 	}
 }
 
+func (a *attempt) letGo() {
+	if a.lent = a.prefill != nil && !a.prefill.over.Load(); !a.lent {
+		a.call.Release()
+	}
+}
+
 // firstToken marks the engine's first output, after which the answer takes as long as it takes.
 func (a *attempt) firstToken() {
 	a.preamble = nil
-	a.stopWatch()
+	if a.stopWatch(); a.prefill != nil {
+		a.prefill.decide(byDecode)
+	}
 	if a.deadline != nil {
 		a.deadline.Stop()
 	}
@@ -251,6 +323,9 @@ func (a *attempt) firstToken() {
 
 // observe sees each chunk before the client does, and reports whether it is output.
 func (a *attempt) observe(chunk []byte, data, events bool) bool {
+	if a.lent {
+		a.letGo()
+	}
 	if a.outcome != router.Succeeded || !a.computes || !data {
 		return data
 	}

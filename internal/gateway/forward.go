@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"sync"
 	"syscall"
 	"time"
 
@@ -38,7 +39,8 @@ type exchange struct {
 	// deadline ends the request's context unless a first event comes in time. It is nil unless the request is
 	// streamed: a whole answer shows no progress, so waiting for it cannot be told from generating it.
 	deadline *time.Timer
-	digest   kv.Hash // of the body, once that has been needed
+	digest   kv.Hash        // of the body, once that has been needed
+	releases sync.WaitGroup // of the blocks that failed attempts have left pinned
 
 	story    telemetry.Request
 	decision telemetry.Decision
@@ -47,6 +49,7 @@ type exchange struct {
 func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind, id string) {
 	arrived := time.Now()
 	x := &exchange{Gateway: g, id: id, reply: reply{w: w, kind: kind}, story: telemetry.Request{ID: id, Kind: kind, HTTP: r, Arrived: arrived}}
+	defer x.releases.Wait()
 	defer x.finished()
 	if refusal := x.admit(r); refusal != nil {
 		x.refuse(refusal, nil)
@@ -66,7 +69,7 @@ func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind
 		x.refuse(refusal, nil)
 		return
 	}
-	x.out = upstream.Request{Path: withQuery(r), Header: engineHeader(r.Header, id, x.tenant), Body: call.out}
+	x.out = upstream.Request{Path: withQuery(r), Header: engineHeader(r.Header, id, x.tenant)}
 	if call.stored {
 		delete(x.out.Header, "Accept-Encoding") // we have to read the answer's id
 	}
@@ -102,7 +105,10 @@ func (x *exchange) forward(ctx context.Context) (last *failure) {
 		if last == nil || !last.retry || n >= x.config.Retry.MaxAttempts || !pause(ctx, backoff+rand.N(backoff/2+1)) {
 			return last
 		}
-		route.Tried, route.Elsewhere, route.Charged = append(route.Tried, lease.Replica), last.elsewhere, last.charged
+		route.Tried, route.Elsewhere, route.Charged = append(route.Tried, last.member.Replica), last.elsewhere, last.charged
+		if last.accomplice != nil {
+			route.Tried = append(route.Tried, last.accomplice)
+		}
 		backoff = min(2*backoff, maxBackoff)
 	}
 }
@@ -136,7 +142,7 @@ func (x *exchange) giveUp(ctx context.Context, f *failure) {
 	case f.answer != nil && ctx.Err() == nil && (f.answer.events || !x.reply.sent):
 		x.reply.replay(f.answer)
 	case f.answer != nil && ctx.Err() == nil: // only an event can follow a stream's head
-		x.reply.abort(openai.Errorf(f.answer.meaning, "Replica %s answered: %.2000s", f.answer.label.replica, f.answer.body))
+		x.reply.abort(f.answer.quoted())
 	case x.reply.sent:
 		x.reply.abort(refusal)
 	default:
@@ -166,6 +172,8 @@ func (g *Gateway) refusal(ctx context.Context, what string, status int, err erro
 	case errors.Is(err, errLethal):
 		return openai.Errorf(http.StatusUnprocessableEntity, "%d engines in a row died while they had this very request, so it "+
 			"is not sent to another. It is refused for %v; the engines' logs may say what is wrong with it.", lethalDeaths, suspectFor)
+	case errors.Is(err, errTooManyRooms):
+		return openai.Errorf(http.StatusBadRequest, "The batch is too large: %v.", errTooManyRooms).About("prompt")
 	case errors.Is(err, router.ErrOwnerLeft):
 		status = http.StatusNotFound
 	}

@@ -7,7 +7,10 @@ import (
 )
 
 // label is what we add to an engine's head. The token counts are empty unless they are true counts.
-type label struct{ id, replica, rank, policy, promptTokens, cachedTokens string }
+type label struct {
+	id, replica, rank, policy, promptTokens, cachedTokens string
+	prefillReplica, prefillRank                           string
+}
 
 // head is how an engine's response starts.
 type head struct {
@@ -23,6 +26,11 @@ type answer struct {
 	meaning int // its status, or that of the error in its stream
 	body    []byte
 	broken  bool
+}
+
+// quoted is the error for a client that can no longer be sent it as it came.
+func (a *answer) quoted() *openai.Error {
+	return openai.Errorf(a.meaning, "Replica %s answered: %.2000s", a.label.replica, a.body)
 }
 
 // reply is what the client has been sent, over all attempts.
@@ -54,8 +62,10 @@ func (r *reply) sendHead(from *head) {
 	h, l := r.w.Header(), &from.label
 	h["Content-Type"] = nil // or net/http would guess one where the engine sent none
 	copyEndToEnd(h, from.header)
-	values := []string{l.id, l.replica, l.rank, l.policy, l.promptTokens, l.cachedTokens}
-	for i, name := range [...]string{headerRequestID, headerReplica, headerRank, headerPolicy, headerPromptTokens, headerCachedTokens} {
+	values := []string{l.id, l.replica, l.rank, l.policy, l.promptTokens, l.cachedTokens, l.prefillReplica, l.prefillRank}
+	for i, name := range [...]string{
+		headerRequestID, headerReplica, headerRank, headerPolicy, headerPromptTokens, headerCachedTokens, headerPrefillReplica, headerPrefillRank,
+	} {
 		if values[i] == "" {
 			delete(h, name)
 		} else {

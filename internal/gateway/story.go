@@ -71,7 +71,7 @@ func reasonOf(status int, cause error) telemetry.Reason {
 		return telemetry.QueueFull
 	case errors.Is(cause, router.ErrObjective):
 		return telemetry.Shed
-	case cause != nil:
+	case cause != nil && !errors.Is(cause, errTooManyRooms):
 		return telemetry.UpstreamFailed
 	case status == http.StatusRequestEntityTooLarge:
 		return telemetry.TooLarge
