@@ -26,7 +26,7 @@ ZMQ_SOURCES      := $(ZMQ_ENGINES:%=.cache/kv-events/%.py)
 
 .DEFAULT_GOAL := build
 .PHONY: build test race lint test-sdk test-corpus test-parity test-engines fuzz bench report lock help
-.PHONY: test-tokenizers bench-tokenizers test-zmq stress test-browser
+.PHONY: test-tokenizers bench-tokenizers test-zmq test-browser
 .PHONY: test-prometheus test-traces stack race-all tools chromium
 
 build: ## Build bin/inferrail
@@ -103,9 +103,6 @@ bench: ## Measure the router, the exact index, and the gateway's CPU beside ngin
 	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
 	go test -run '^$$' -bench Ingest -benchtime 1x ./internal/feed/kvevents
 	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
-
-stress: ## Put the binary under faults and heavy loads (needs Linux; SCALE=0.1 offers a tenth, ONLY=HangUps runs one item)
-	go test -tags bench -run '^$$' -bench '$(or $(ONLY),.)' -benchtime 1x ./tests/stress -scale $(or $(SCALE),1)
 
 bench-tokenizers: $(TOKENIZERS_VENV)/installed ## Measure the corpus's tokenizers beside Hugging Face's and fastokens
 	TRANSFORMERS_VERBOSITY=error $(TOKENIZERS_VENV)/bin/python tests/tokenizers/bench.py "$(CORPUS)/tokenizers"
