@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/wire/socket"
 )
 
 const (
@@ -47,9 +49,10 @@ func (c *Client) doHTTP1(ctx context.Context, req *Request) (*http.Response, err
 func (c *Client) exchange(ctx context.Context, cn *conn, req *Request) (*http.Response, error) {
 	stop := context.AfterFunc(ctx, func() { cn.Close() })
 	cn.head = c.appendHead(cn.head[:0], req)
-	buffers := append(append(make(net.Buffers, 0, 4), cn.head), req.Body...)
+	cn.pieces = append(append(cn.pieces[:0], cn.head), req.Body...)
 	// An engine may refuse a request and close before it has read it all, so its answer is read even if this fails.
-	_, writeErr := buffers.WriteTo(cn.Conn)
+	writeErr := socket.WriteAll(cn.Conn, cn.pieces)
+	clear(cn.pieces)
 	resp, err := cn.readHead()
 	if err != nil {
 		stop()

@@ -9,6 +9,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/wire/socket"
 )
 
 // conn is an HTTP/1.1 connection, used by one request at a time.
@@ -16,7 +18,8 @@ type conn struct {
 	net.Conn
 	limit     io.LimitedReader // bounds a response's head
 	reader    *bufio.Reader
-	head      []byte // scratch space for a request's head
+	head      []byte   // scratch space for a request's head
+	pieces    [][]byte // and for the list of what is sent
 	idleSince time.Time
 }
 
@@ -41,7 +44,7 @@ func (c *Client) dial(ctx context.Context) (*conn, error) {
 	if tcp, ok := raw.(*net.TCPConn); ok {
 		_ = tcp.SetReadBuffer(maxUnreadBytes) // or the kernel would let it grow to megabytes
 	}
-	if c.base.Scheme == "https" {
+	if raw = socket.Direct(raw); c.base.Scheme == "https" {
 		if raw, err = c.secure(ctx, raw); err != nil {
 			return nil, err
 		}
