@@ -26,6 +26,11 @@ func (h Hash) Next(content []byte) Hash {
 	return h.link(xxh3.Hash128(content))
 }
 
+// NextTokens is Next for token ids.
+func (h Hash) NextTokens(tokens []uint32) Hash {
+	return h.Next(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(tokens))), 4*len(tokens)))
+}
+
 // link chains the digest of a block's content to its parent. A Feistel round scrambles the parent without losing any
 // of it, so two chains meet only by a 128-bit accident, and the costly digests do not wait for one another.
 func (h Hash) link(content xxh3.Uint128) Hash {

@@ -21,6 +21,7 @@ const (
 )
 
 func (simModel) frame() (before, after []uint32)   { return nil, nil }
+func (simModel) nextBreak(text []byte, _ int) int  { return len(text) }
 func (simModel) cacheStats() (hits, misses uint64) { return 0, 0 }
 
 func (simModel) tokenize(dst []uint32, text []byte) ([]uint32, error) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/inferrail/inferrail/internal/prompt/chat"
+	"github.com/inferrail/inferrail/internal/prompt/lru"
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
@@ -52,6 +53,8 @@ type Word struct {
 type model interface {
 	render(dst []byte, req *openai.Request) (chat.Prompt, error)
 	tokenize(dst []uint32, text []byte) ([]uint32, error)
+	// nextBreak returns a position from at on where text can be tokenized in two parts, or len(text).
+	nextBreak(text []byte, at int) int
 	// frame returns the tokens that add_special_tokens puts around a prompt.
 	frame() (before, after []uint32)
 	words(n int) []Word
@@ -60,10 +63,11 @@ type model interface {
 
 // Encoder turns one model's requests into the token ids that its engines see. It is safe for concurrent use.
 type Encoder struct {
-	model   model
-	foreign foreignCode
-	dialect chat.Dialect
-	scratch sync.Pool // of *[]byte
+	model     model
+	foreign   foreignCode
+	dialect   chat.Dialect
+	stretches *stretches // nil without a cache
+	scratch   sync.Pool  // of *[]byte
 }
 
 // Load returns the encoder that spec names: Sim, or whatever Locate finds.
@@ -90,11 +94,19 @@ func Load(spec string, o Options) (*Encoder, error) {
 		return nil, err
 	}
 	e.foreign, e.dialect = findForeignCode(os.DirFS(dir), o), o.Dialect
+	if o.CacheTokens > 0 {
+		e.stretches = lru.New[stretch](o.CacheTokens) // in bytes: a block of 16 tokens has a hash of 16
+	}
 	return e, nil
 }
 
 // Encode appends the token ids of req's prompt to dst. On an error it returns dst as it was.
 func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
+	return e.encode(dst, req, nil)
+}
+
+// encode is Encode. Given a chain and an empty dst, it may add the first tokens to the chain, and return only the rest.
+func (e *Encoder) encode(dst []uint32, req *openai.Request, c *chain) ([]uint32, error) {
 	cut, special, err := e.readFraming(req)
 	if err != nil {
 		return dst, err
@@ -120,17 +132,24 @@ func (e *Encoder) Encode(dst []uint32, req *openai.Request) ([]uint32, error) {
 	if err != nil {
 		return dst, err
 	}
-	text, joint := rendered.Text, len(rendered.Text)-rendered.Apart
-	if cap(text) <= maxPooledBytes {
-		*buf = text
+	if cap(rendered.Text) <= maxPooledBytes {
+		*buf = rendered.Text
 	}
+	joint := len(rendered.Text) - rendered.Apart
+	text, apart := rendered.Text[:joint], rendered.Text[joint:]
 	var before, after []uint32
 	if special {
 		before, after = e.model.frame()
 	}
-	out, err := e.model.tokenize(append(dst, before...), text[:joint])
-	if err == nil && rendered.Apart > 0 {
-		out, err = e.model.tokenize(out, text[joint:])
+	out := append(dst, before...) //nolint:gocritic // dst is returned on an error
+	if c != nil && e.stretches != nil && cut.keep < 0 {
+		out, text, err = e.hashStretches(c, out, text)
+	}
+	if err == nil {
+		out, err = e.model.tokenize(out, text)
+	}
+	if err == nil && len(apart) > 0 {
+		out, err = e.model.tokenize(out, apart)
 	}
 	if err != nil {
 		return dst, fmt.Errorf("%w: %w", ErrUnsupported, err)
@@ -199,8 +218,13 @@ func apiOf(kind openai.Kind) chat.API {
 // stands in a concatenation of them.
 func (e *Encoder) Words(n int) []Word { return e.model.words(n) }
 
-// CacheStats counts the pieces of text that were found in the cache of repeated pieces, and those that were not.
-func (e *Encoder) CacheStats() (hits, misses uint64) { return e.model.cacheStats() }
+// CacheStats counts the pieces of text that were found in the caches, and those that had to be tokenized.
+func (e *Encoder) CacheStats() (hits, misses uint64) {
+	if hits, misses = e.model.cacheStats(); e.stretches != nil {
+		hits += e.stretches.Hits()
+	}
+	return hits, misses
+}
 
 // onlyPrompt returns a completion's one prompt: a string, or an array that should hold token ids.
 func onlyPrompt(body jsonview.Value) (jsonview.Value, error) {

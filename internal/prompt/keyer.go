@@ -64,7 +64,8 @@ type Keys struct {
 // workspace is needed only while keys are made. Apart from them, one serves request after request and stays in the
 // CPU's cache.
 type workspace struct {
-	tokens []uint32
+	chain  chain
+	tokens []uint32 // those that follow the chain
 	text   []byte
 }
 
@@ -97,7 +98,7 @@ func (k *Keyer) Key(ctx context.Context, req *openai.Request, blockSize int) *Ke
 	}
 	w := workspaces.Get().(*workspace)
 	k.fill(ctx, keys, w, req, blockSize)
-	if 4*cap(w.tokens)+cap(w.text) <= maxPooledBytes {
+	if w.chain.blocks = nil; 4*cap(w.tokens)+cap(w.text) <= maxPooledBytes {
 		workspaces.Put(w)
 	}
 	return keys
@@ -107,33 +108,34 @@ func (k *Keyer) fill(ctx context.Context, keys *Keys, w *workspace, req *openai.
 	t := readTraits(req)
 	root := kv.Root(k.model, cmp.Or(k.adapter, t.adapter), t.salt)
 	demoted := k.check.demoted(t.class)
-	w.tokens = w.tokens[:0]
+	w.chain, w.tokens = chain{root, blockSize, keys.Blocks}, w.tokens[:0]
 	switch {
 	case t.chained:
 		keys.Untokenized = ErrChained
 	case !req.Kind.Generates():
 		keys.Untokenized = ErrPooled
 	case !demoted:
-		w.tokens, keys.Untokenized = k.tokenize(ctx, w.tokens, req)
+		keys.Untokenized = k.tokenize(ctx, w, req)
 	default:
 		if w.tokens, keys.Untokenized = givenTokens(w.tokens, req); keys.Untokenized == nil {
 			break
 		}
 		if keys.Untokenized = ErrDisagreed; t.countable && k.check.sample(t.class) {
-			w.tokens, _ = k.tokenize(ctx, w.tokens, req) // without tokens there is nothing to check
+			_ = k.tokenize(ctx, w, req) // without tokens there is nothing to check
 		}
 	}
 
+	tokens := len(w.chain.blocks)*blockSize + len(w.tokens)
 	if keys.Exact = keys.Untokenized == nil; keys.Exact {
-		keys.Tokens, keys.BlockTokens = len(w.tokens), blockSize
-		keys.Blocks = kv.AppendBlocks(keys.Blocks, root, w.tokens, blockSize)
+		w.chain.extend(w.tokens)
+		keys.Tokens, keys.BlockTokens, keys.Blocks = tokens, blockSize, w.chain.blocks
 	} else {
 		w.text = keys.chunk(w.text, root, req, k.density.bytesPerToken(), !t.chained)
 	}
 	// An outline is needed only where there are two kinds of key to bridge.
 	if k.hasTokenizer() && req.Kind.Generates() && !t.chained {
 		if opening, allText := keys.outline(root, req); allText {
-			keys.witness.tokens, keys.witness.opening, keys.witness.class = len(w.tokens), opening, t.class
+			keys.witness.tokens, keys.witness.opening, keys.witness.class = tokens, opening, t.class
 		}
 	}
 	if !t.countable {
@@ -141,24 +143,26 @@ func (k *Keyer) fill(ctx context.Context, keys *Keys, w *workspace, req *openai.
 	}
 }
 
-// tokenize appends a prompt's tokens to dst. On an error it adds none.
-func (k *Keyer) tokenize(ctx context.Context, dst []uint32, req *openai.Request) ([]uint32, error) {
+// tokenize puts a prompt's tokens in an empty workspace, and on an error leaves it empty.
+func (k *Keyer) tokenize(ctx context.Context, w *workspace, req *openai.Request) (err error) {
 	switch size := len(req.Body); {
 	case size > maxTokenizedBytes:
-		return dst, ErrTooLarge
+		return ErrTooLarge
 	case k.encoder == nil:
-		out, err := givenTokens(dst, req)
-		if k.asker != nil && errors.Is(err, ErrNoTokenizer) {
-			return k.asker.tokenize(ctx, dst, req)
+		if w.tokens, err = givenTokens(w.tokens, req); k.asker != nil && errors.Is(err, ErrNoTokenizer) {
+			w.tokens, err = k.asker.tokenize(ctx, w.tokens, req)
 		}
-		return out, err
+		return err
 	case size > inlineBytes:
 		if err := k.workers.acquire(ctx); err != nil {
-			return dst, err
+			return err
 		}
 		defer k.workers.release()
 	}
-	return k.encoder.Encode(dst, req)
+	if w.tokens, err = k.encoder.encode(w.tokens, req, &w.chain); err != nil {
+		w.chain.blocks = w.chain.blocks[:0]
+	}
+	return err
 }
 
 // givenTokens returns a prompt that was sent as token ids, which needs no tokenizer.

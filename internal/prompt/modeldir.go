@@ -143,6 +143,8 @@ func (m *dirModel) tokenize(dst []uint32, text []byte) ([]uint32, error) {
 	return m.cache.Encode(dst, text)
 }
 
+func (m *dirModel) nextBreak(text []byte, at int) int { return m.tokenizer.NextBreak(text, at) }
+
 func (m *dirModel) frame() (before, after []uint32) { return m.tokenizer.Frame() }
 
 func (m *dirModel) words(n int) []Word {

@@ -107,6 +107,7 @@ func (t *Tokenizer) addTokens(f files, p pipeline, vocab vocabulary) error {
 		late[text] = &token
 	}
 	t.outer, t.inner = nestMatchers(early)
+	t.breaks = !slices.ContainsFunc(t.outer.tokens, func(text string) bool { return early[text].flags != 0 || t.outer.startsWithin(text, 1) })
 	t.late = newMatcher(late)
 	t.late.keepsSpaces = p.spacesEarly
 	t.cuts = newCutRule(t, late)
@@ -122,7 +123,7 @@ func nestMatchers(tokens map[string]*addedToken) (outer, inner matcher) {
 	maps.DeleteFunc(plain, func(_ string, token *addedToken) bool { return token.special })
 	outer = newMatcher(special)
 	for text, token := range tokens {
-		if token.flags != 0 || !token.special && outer.startsWithin(text) {
+		if token.flags != 0 || !token.special && outer.startsWithin(text, 0) {
 			return newMatcher(tokens), matcher{}
 		}
 	}

@@ -2,10 +2,11 @@ package tokenizer
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/inferrail/inferrail/internal/prompt/lru"
 )
 
 const (
@@ -19,27 +20,14 @@ const (
 // the text between special tokens, such as one message of a chat, or about a kilobyte of a longer one. A Cache is safe
 // for concurrent use.
 type Cache struct {
-	tokenizer    *Tokenizer
-	limit        int
-	hits, misses atomic.Uint64
-
-	mu      sync.Mutex // guards the fields below, and the entries' links
-	entries map[xxh3.Uint128]*entry
-	ring    entry // ring.next is the most recently used entry, and ring.prev the least
-	tokens  int
-}
-
-type entry struct {
-	key        xxh3.Uint128
-	ids        []uint32 // never changed, so read without the lock
-	prev, next *entry
+	tokenizer *Tokenizer
+	pieces    *lru.Cache[[]uint32]
+	misses    atomic.Uint64
 }
 
 // NewCache returns a cache that holds up to limit tokens, in about 4 bytes each.
 func NewCache(t *Tokenizer, limit int) *Cache {
-	c := &Cache{tokenizer: t, limit: limit, entries: map[xxh3.Uint128]*entry{}}
-	c.ring.prev, c.ring.next = &c.ring, &c.ring
-	return c
+	return &Cache{tokenizer: t, pieces: lru.New[[]uint32](limit)}
 }
 
 // Encode is Tokenizer.Encode.
@@ -53,7 +41,7 @@ func (c *Cache) Encode(dst []uint32, text []byte) ([]uint32, error) {
 
 // Stats counts the pieces that were found, and those that had to be encoded.
 func (c *Cache) Stats() (hits, misses uint64) {
-	return c.hits.Load(), c.misses.Load()
+	return c.pieces.Hits(), c.misses.Load()
 }
 
 // encodeBetween encodes a long text piece by piece. Once it has found all the pieces, the text has repeated as a
@@ -64,8 +52,8 @@ func (c *Cache) encodeBetween(s *scratch, dst []uint32, text []byte, where place
 		return dst, err
 	}
 	key, start := c.key(text, where), len(dst)
-	if e := c.get(key); e != nil {
-		return append(dst, e.ids...), nil
+	if ids, found := c.pieces.Get(key); found {
+		return append(dst, ids...), nil
 	}
 	dst, repeated, err := c.encodePieces(s, dst, text, where)
 	if err == nil && repeated {
@@ -83,8 +71,8 @@ func (c *Cache) encodePieces(s *scratch, dst []uint32, text []byte, where place)
 			continue
 		}
 		key, start := c.key(piece, where), len(dst)
-		if e := c.get(key); e != nil {
-			dst = append(dst, e.ids...)
+		if ids, found := c.pieces.Get(key); found {
+			dst = append(dst, ids...)
 			continue
 		}
 		allFound = false
@@ -105,43 +93,6 @@ func (c *Cache) key(piece []byte, where place) xxh3.Uint128 {
 	return key
 }
 
-func (c *Cache) get(key xxh3.Uint128) *entry {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e := c.entries[key]
-	if e == nil {
-		return nil
-	}
-	c.hits.Add(1)
-	e.unlink()
-	e.linkAfter(&c.ring)
-	return e
-}
-
 func (c *Cache) put(key xxh3.Uint128, ids []uint32) {
-	if len(ids)+entryTokens > c.limit {
-		return
-	}
-	e := &entry{key: key, ids: slices.Clone(ids)}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.entries[e.key] != nil { // another request encoded the same piece meanwhile
-		return
-	}
-	c.entries[e.key] = e
-	e.linkAfter(&c.ring)
-	c.tokens += len(e.ids) + entryTokens
-	for c.tokens > c.limit {
-		oldest := c.ring.prev
-		oldest.unlink()
-		delete(c.entries, oldest.key)
-		c.tokens -= len(oldest.ids) + entryTokens
-	}
-}
-
-func (e *entry) unlink() { e.prev.next, e.next.prev = e.next, e.prev }
-
-func (e *entry) linkAfter(prev *entry) {
-	e.prev, e.next = prev, prev.next
-	prev.next.prev, prev.next = e, e
+	c.pieces.Put(key, slices.Clone(ids), len(ids)+entryTokens)
 }

@@ -13,7 +13,8 @@ func TestCacheNeverChangesIDs(t *testing.T) {
 	atoms := []string{" ", " ", "\n", "\r\n", ".", "the", "'s", "123", "e\u0301", "\u0338", "\u00a0", "世界。", "in to", "<think>", "\xff"}
 	for _, name := range fixtureNames() {
 		tok := load(t, fixtures+name)
-		cache := NewCache(tok, 20_000)
+		const limit = 20_000
+		cache := NewCache(tok, limit)
 		var users sync.WaitGroup
 		for seed := range uint64(4) {
 			users.Go(func() {
@@ -33,12 +34,8 @@ func TestCacheNeverChangesIDs(t *testing.T) {
 			})
 		}
 		users.Wait()
-		held := 0
-		for _, e := range cache.entries {
-			held += len(e.ids) + entryTokens
-		}
-		if held == 0 || held != cache.tokens || held > cache.limit {
-			t.Errorf("%s: holds %d tokens, counts %d, may hold %d", name, held, cache.tokens, cache.limit)
+		if held := cache.pieces.Size(); held == 0 || held > limit {
+			t.Errorf("%s: holds %d tokens, and may hold %d", name, held, limit)
 		}
 	}
 }

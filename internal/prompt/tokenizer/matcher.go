@@ -83,9 +83,10 @@ func (t *trie) longest(text []byte) (token *addedToken, length int) {
 	return token, length
 }
 
-// startsWithin reports whether, in some text, one of m's tokens could be found inside other or across its end.
-func (m *matcher) startsWithin(other string) bool {
-	for at := range len(other) {
+// startsWithin reports whether, in some text, one of m's tokens could be found inside other or across its end,
+// starting no earlier than its byte from.
+func (m *matcher) startsWithin(other string, from int) bool {
+	for at := from; at < len(other); at++ {
 		if !m.starts[other[at]] {
 			continue
 		}

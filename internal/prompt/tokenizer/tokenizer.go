@@ -1,6 +1,6 @@
 // Package tokenizer turns text into the token ids that transformers gives it, for models with a byte-level or a
 // SentencePiece-style BPE tokenizer, and remembers the ids of text that repeats. A pipeline that it does not implement
-// is refused when it is loaded. Of this module it may import only wire/jsonview.
+// is refused when it is loaded. Of this module it may import only lru and wire/jsonview.
 //
 // Text passes through four steps: added tokens are cut out, what lies between them is normalised, patterns split
 // that into words, and each word's symbols are merged into tokens.
@@ -34,6 +34,7 @@ type Tokenizer struct {
 	stages        []stage
 	bpe           *bpe
 	cuts          cutRule
+	breaks        bool // wherever an outer token stands, it is found, and the text on either side does not bear on it
 
 	before, after []uint32
 	special       map[string]string
@@ -91,6 +92,21 @@ func (t *Tokenizer) encodeAt(dst []uint32, text []byte, where place) ([]uint32, 
 	return t.outer.split(dst, text, where, func(dst []uint32, piece []byte, where place) ([]uint32, error) {
 		return t.encodePiece(s, dst, piece, where)
 	})
+}
+
+// NextBreak returns the first position from at on where a special token starts, or len(text). The ids of a text are those
+// of the part before such a break and then those of the rest. A tokenizer for which that may not hold has no breaks.
+func (t *Tokenizer) NextBreak(text []byte, at int) int {
+	if !t.breaks || at >= len(text) {
+		return len(text)
+	}
+	s := search{matcher: &t.outer, text: text}
+	for at = s.next(at); at < len(text); at = s.next(at + 1) {
+		if token, _ := t.outer.root.longest(text[at:]); token != nil {
+			break
+		}
+	}
+	return at
 }
 
 // encodePiece encodes text that lies between outer tokens.

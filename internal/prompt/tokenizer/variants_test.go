@@ -75,12 +75,24 @@ func TestVariantsGiveTheIDsOfTransformers(t *testing.T) {
 				}
 				if len(text) < 100 {
 					checkCuts(t, tok, []byte(text))
+					checkBreaks(t, tok, []byte(text))
 				}
 			}
 			if refused > len(r.Texts)/20 {
 				t.Errorf("%d of %d texts were refused", refused, len(r.Texts))
 			}
 		})
+	}
+}
+
+func checkBreaks(t *testing.T, tok *Tokenizer, text []byte) {
+	t.Helper()
+	for at := tok.NextBreak(text, 1); at < len(text); at = tok.NextBreak(text, at+1) {
+		whole, _ := tok.Encode(nil, text)
+		left, _ := tok.Encode(nil, text[:at])
+		if got, _ := tok.Encode(left, text[at:]); !slices.Equal(got, whole) {
+			t.Fatalf("%+q broken at %d: %v, whole: %v", text, at, got, whole)
+		}
 	}
 }
 
