@@ -1,56 +1,118 @@
 package router
 
 import (
-	"errors"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/router/admit"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
-// ErrObjective is what a *Shed wraps.
-var ErrObjective = errors.New("the fleet is too busy to give a first token within the TTFT objective")
+// minTimedTokens is the shortest answer whose time for each token says more about its target than about one step.
+const minTimedTokens = 8
 
-// Shed is the rejection of a request that cannot meet its objective.
-type Shed struct{ RetryAfter time.Duration }
-
-func (*Shed) Error() string { return ErrObjective.Error() }
-func (*Shed) Unwrap() error { return ErrObjective }
-
-// Priority is a class of requests. A higher one is served sooner and refused later.
-type Priority int8
-
-// The classes.
-const (
-	Low Priority = iota - 1
-	Normal
-	High
-)
-
-// Terms is whose a request is, and what it is owed. With the zero value all requests are alike and none is shed.
-type Terms struct {
-	Tenant    uint64 // a digest of its name, or 0
-	Weight    int    // the tenant's share of the queue; 0 is 1
-	Priority  Priority
-	Objective time.Duration // for the time to first token; 0 is none
-	Elapsed   time.Duration // the part of that which has passed before this call
-	TPOT      time.Duration // the objective for the mean time of each later token; 0 is none
+// admission is a pool's memory of its tenants and its load.
+type admission struct {
+	shares                  admit.Shares
+	pressure, pressureAside admit.Pressure
 }
 
-// admission is a pool's memory of its tenants and its promises.
-type admission struct{}
+// conduct is what admission has seen of a target. Requests with plain terms teach it nothing.
+type conduct struct {
+	guests      admit.Guests
+	margin      admit.Margin
+	crowding    admit.Crowding
+	queuesUntil time.Duration // it has been seen to queue, and is taken to until then
+	restUntil   time.Duration // before which it takes no more from a tenant that must leave room
 
-// admitted is a lease's part in that.
-type admitted struct{}
+	// The time from one answer's end to the next, while the engine says that requests wait in it.
+	turnover admit.Rate
+	endedAt  time.Duration
+}
 
-// noteBooked, noteFirstToken and noteDone follow the lease that answers a client. noteFirstToken may be repeated.
+// admitted is what a lease keeps for learning from its answer.
+type admitted struct {
+	prefiller      *target // nil if there is nothing to learn
+	stream         bool
+	tpot           time.Duration // the objective
+	due, startedAt time.Duration // its first token, by the forecast and in fact
+	crowd          int           // in flight at that moment, and 0 before it
+}
+
+// ask decides for a request as its tenant sees the queue. It changes nothing.
+func (r *Router) ask(now time.Duration, req *Request, tenant *admit.Tenant, firstAt *target) (decision, error) {
+	r.asker = tenant
+	return r.decide(now, req, firstAt)
+}
+
+func tenantOf(req *Request) *admit.Tenant {
+	return req.Pool.admission.shares.Find(req.Terms.Tenant, int(req.Terms.Priority)-int(Low))
+}
+
+// noteArrival learns from a request that has just been judged, whatever becomes of it.
+func (r *Router) noteArrival(now time.Duration, d decision) {
+	req, t := d.req, d.target
+	if req.Trivial {
+		return
+	}
+	if r.asker.Visit(now, req.Terms.Weight); r.exempt(req) {
+		return
+	}
+	r.asker.Ask(now, d.price())
+	t.guests.Note(now, r.asker)
+	if t.Delay() > 0 || d.winner.EngineWaiting > 0 {
+		t.queuesUntil = now + queuesFor
+	}
+	if req.Only == nil && len(req.Tried) == 0 { // the others see only a part of the pool
+		pressure, busy := r.pressure(req)
+		pressure.Observe(busy)
+	}
+}
+
+// exempt reports whether a request is of no concern to admission, so that a gateway without it does none of its work.
+func (r *Router) exempt(req *Request) bool {
+	return req.Trivial || (req.Terms.plain() && r.asker.Alone())
+}
+
+// grant books a request and charges its tenant.
+func (r *Router) grant(now time.Duration, d decision, waited time.Duration) *Lease {
+	req, t := d.req, d.target
+	if r.exempt(req) {
+		return r.book(now, d, waited)
+	}
+	a := admitted{prefiller: t, stream: req.Stream, tpot: req.Terms.TPOT, due: now + t.forecast(now, d.price())}
+	r.asker.Charge(now, d.price(), req.Prompt.Tokens)
+	t.guests.Note(now, r.asker)
+	t.tire(now, d.price())
+	l := r.book(now, d, waited)
+	l.admitted = a
+	return l
+}
+
+// noteFirstToken and noteEnded follow the lease that answers a client. noteFirstToken may be repeated.
+func (r *Router) noteFirstToken(now time.Duration, l *Lease) {
+	if a := &l.admitted; a.stream && a.crowd == 0 {
+		a.startedAt, a.crowd = now, l.leg.target.InFlight()
+		a.prefiller.margin.Observe(now - a.due)
+	}
+}
+
+func (r *Router) noteEnded(now time.Duration, l *Lease, outcome Outcome, usage fleet.Usage) {
+	a, t := &l.admitted, l.leg.target
+	if a.prefiller == nil || (outcome != Succeeded && outcome != Cancelled) {
+		return
+	}
+	if load := t.Load(now); load == nil || load.Waiting == 0 {
+		t.endedAt = 0
+	} else {
+		if t.endedAt > 0 {
+			t.turnover.Observe(now-t.endedAt, 1)
+		}
+		t.endedAt = now
+	}
+	if a.tpot > 0 && a.crowd > 0 && usage.OutputTokens >= minTimedTokens {
+		tpot := (now - a.startedAt) / time.Duration(usage.OutputTokens-1)
+		t.crowding.Observe(now, tpot, a.tpot, float64(a.crowd+t.InFlight())/2)
+	}
+}
+
 func (r *Router) noteBooked(time.Duration, decision, *Lease, time.Duration) {}
-func (r *Router) noteFirstToken(time.Duration, *Lease)                      {}
-func (r *Router) noteDone(time.Duration, *Lease, Outcome)                   {}
-
-func (r *Router) noteEnded(time.Duration, *Lease, Outcome, fleet.Usage) {}
-
-// waitersAhead counts and prices the waiters at a target that the request being decided would have to let go first.
-func (r *Router) waitersAhead(t *target) (int, time.Duration) { return t.waiting, t.waitingPrice }
-
-// confine withdraws the candidates that are set aside for other tenants than the request's.
-func (r *Router) confine(*Request) {}

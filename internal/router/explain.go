@@ -10,14 +10,17 @@ import (
 
 // Explanation is what Route would do with a request, and why.
 type Explanation struct {
-	Err       error          // the rejection, if it would be one
-	Winner    *fleet.Replica // nil if there is no candidate
-	Rank      int            // the winner's, or -1
-	Steer     policy.Steer
-	KVWaived  bool
-	DecidedBy Term // empty unless a policy that prices targets had two to choose from
-	Waits     bool // it would get a ticket
-	Targets   []TargetView
+	Err        error          // the rejection, if it would be one; a *Shed for an objective
+	Winner     *fleet.Replica // nil if there is no candidate
+	Rank       int            // the winner's, or -1
+	Steer      policy.Steer
+	KVWaived   bool
+	DecidedBy  Term           // empty unless a policy that prices targets had two to choose from
+	Waits      bool           // it would get a ticket
+	Floods     bool           // its tenant is kept from the targets that are set aside for others
+	Decode     *fleet.Replica // the other side if it would be split, in which case Winner computes the prompt
+	DecodeRank int
+	Targets    []TargetView
 }
 
 // TargetView is one of the pool's targets, offered to the policy or not.
@@ -44,14 +47,15 @@ const (
 
 // Explain makes a pick and acts on none of it.
 func (r *Router) Explain(now time.Duration, req *Request) Explanation {
-	d, err := r.decide(now, req, nil)
-	e := Explanation{Err: err, Rank: -1, Steer: d.Steer, KVWaived: d.KVWaived}
+	d, err := r.ask(now, req, tenantOf(req), nil)
+	e := Explanation{Err: err, Rank: -1, DecodeRank: -1, Floods: r.asker.Floods(), Steer: d.Steer, KVWaived: d.KVWaived}
 	if err == nil {
-		e.Winner, e.Rank, e.Waits = d.target.Replica, d.target.ShownRank(), r.mustWait(now, d, now+d.Yield)
-		e.DecidedBy = decidedBy(d, r.candidates)
-		if e.Waits && r.queue.round.Len() >= r.config.MaxQueueLength {
-			e.Err = ErrQueueFull
+		v := r.judge(now, d)
+		e.Winner, e.Rank, e.Waits, e.Err = d.target.Replica, d.target.ShownRank(), v.waits, v.err
+		if d.decoder != nil {
+			e.Decode, e.DecodeRank = d.decoder.Replica, d.decoder.ShownRank()
 		}
+		e.DecidedBy = decidedBy(d, r.candidates)
 	}
 	for _, t := range req.Pool.targets {
 		view := TargetView{Replica: t.Replica, Rank: t.ShownRank(), State: t.Replica.State(now, req.Stream)}

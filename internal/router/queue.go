@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/router/admit"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
 
@@ -22,49 +23,30 @@ type Ticket struct {
 	Lease *Lease
 	Err   error
 
-	req     *Request
-	arrived time.Duration
-	turn    time.Duration // its place in the order
-	expires time.Duration
+	req       *Request
+	tenant    *admit.Tenant
+	inBacklog *list.Element
+	arrived   time.Duration
+	turn      time.Duration // its place in the order
+	expires   time.Duration
 
 	// Where it waits; target is nil once it does not.
 	target    *target
 	price     time.Duration
 	kvTokens  int
-	position  int // in target.waiters
+	lane      *lane
+	since     time.Duration // when it came to that lane
+	position  int           // in lane.waiters
 	rescoreAt time.Duration
 	inRound   *list.Element
 }
 
 // queue is one order kept in pieces, by target, so that an event looks only at the first waiter of one of them.
 type queue struct {
-	targets []*target // those with waiters
-	round   list.List // of every waiting *Ticket, by rescoreAt
-	ready   []*Ticket
-}
-
-// waiters is a heap by turn.
-type waiters []*Ticket
-
-func (w waiters) Len() int           { return len(w) }
-func (w waiters) Less(i, j int) bool { return w[i].turn < w[j].turn }
-
-func (w waiters) Swap(i, j int) {
-	w[i], w[j] = w[j], w[i]
-	w[i].position, w[j].position = i, j
-}
-
-func (w *waiters) Push(x any) {
-	ticket := x.(*Ticket)
-	ticket.position = len(*w)
-	*w = append(*w, ticket)
-}
-
-func (w *waiters) Pop() any {
-	last := len(*w) - 1
-	ticket := (*w)[last]
-	(*w)[last], *w = nil, (*w)[:last]
-	return ticket
+	targets  []*target // those with waiters
+	round    list.List // of every waiting *Ticket, by rescoreAt
+	ready    []*Ticket
+	backlogs []*backlog // of the tenants with waiters
 }
 
 // Ready returns the tickets that have been answered since the last call. The slice is valid until the next call to the
@@ -105,7 +87,8 @@ func (r *Router) Tick(now time.Duration) {
 // Cancel withdraws a ticket. If it has just been granted, its lease is freed.
 func (r *Router) Cancel(now time.Duration, ticket *Ticket) {
 	if t := ticket.target; t != nil {
-		r.unpark(ticket)
+		r.unpark(now, ticket)
+		r.queue.forget(ticket)
 		r.release(now, t)
 	} else if ticket.Lease != nil {
 		r.Done(now, ticket.Lease, Refused, fleet.Usage{}) // no engine ever saw it
@@ -125,41 +108,67 @@ func (r *Router) advance(now time.Duration) {
 
 // release gives a target's waiters another pick, in order, for as long as it is open to them or out of rotation.
 func (r *Router) release(now time.Duration, t *target) {
-	for len(t.waiters) > 0 {
-		first := t.waiters[0]
-		if t.recheckAt = t.OpensAt(now, first.kvTokens); t.recheckAt > now && t.Replica.Sound(now) {
+	for t.waiting > 0 {
+		first := t.recheck(now)
+		if t.recheckAt > now && t.Replica.Sound(now) {
 			return
 		}
 		r.reconsider(now, first)
 	}
 }
 
+// recheck works out when the target opens to its first waiter, and returns that one.
+func (t *target) recheck(now time.Duration) *Ticket {
+	first := t.first()
+	t.recheckAt = t.opensAt(now, first.req, first.tenant, first.kvTokens)
+	return first
+}
+
 func (r *Router) reconsider(now time.Duration, ticket *Ticket) {
 	var firstAt *target
-	if ticket.position == 0 {
+	if ticket.target.first() == ticket {
 		firstAt = ticket.target
 	}
-	r.unpark(ticket)
-	d, err := r.decide(now, ticket.req, firstAt)
+	r.unpark(now, ticket)
+	d, err := r.ask(now, ticket.req, ticket.tenant, firstAt)
+	if err == nil {
+		err = r.shed(now, d, ticket)
+	}
+	waits := err == nil && r.mustWait(now, d, ticket.turn, firstAt)
 	switch {
 	case err != nil:
 		ticket.Err = err
-	case now < ticket.expires && r.mustWait(now, d, ticket.turn):
+	case waits && now < ticket.expires:
 		r.park(now, ticket, d)
 		return
+	case waits && !ticket.tenant.Alone():
+		ticket.Err = ErrQueueWait // sending it would move the backlog into an engine, where nobody could pass it
 	default:
-		ticket.Lease = r.book(now, d, now-ticket.arrived)
+		if d.target.laneOf(ticket.tenant) == ticket.lane {
+			ticket.lane.granted(now, ticket.since, d.price())
+		}
+		ticket.Lease = r.grant(now, d, now-ticket.arrived)
 	}
+	r.answer(ticket)
+}
+
+func (r *Router) answer(ticket *Ticket) {
+	r.queue.forget(ticket)
 	r.queue.ready = append(r.queue.ready, ticket)
 }
 
+// queues reports whether a request can wait in the router at all.
+func (r *Router) queues(now time.Duration, d decision) bool {
+	return d.Patient && !d.req.Trivial && r.config.MaxQueueLength > 0 && d.target.Replica.Sound(now)
+}
+
 // mustWait reports whether the chosen target is shut to a request, or owed to one whose turn comes first.
-func (r *Router) mustWait(now time.Duration, d decision, turn time.Duration) bool {
-	if !d.Patient || d.req.Trivial || r.config.MaxQueueLength == 0 || !d.target.Replica.Sound(now) {
+func (r *Router) mustWait(now time.Duration, d decision, turn time.Duration, firstAt *target) bool {
+	if !r.queues(now, d) {
 		return false
 	}
 	t := d.target
-	return (len(t.waiters) > 0 && t.waiters[0].turn < turn) || t.OpensAt(now, d.provenNeed()) > now
+	return (t.waiting > 0 && t != firstAt && t.first().precedes(r.asker, turn)) || t.opensAt(now, d.req, r.asker, d.provenNeed()) > now
 }
 
 // provenNeed is the KV memory that the request is sure to need. An estimate is no grounds for making it wait.
@@ -170,27 +179,48 @@ func (d decision) provenNeed() int {
 	return d.winner.UnpinnedTokens
 }
 
-func (r *Router) park(now time.Duration, ticket *Ticket, d decision) {
-	t := d.target
-	ticket.target, ticket.price, ticket.kvTokens = t, d.winner.Prefill+d.winner.Load, d.provenNeed()
-	ticket.inRound = r.queue.round.PushBack(ticket)
-	ticket.rescoreAt = now + max(rescoreEvery, time.Duration(r.queue.round.Len())*rescoreGap)
-	if len(t.waiters) == 0 {
-		r.queue.targets = append(r.queue.targets, t)
+// price is the work that the request brings to its target: what is not cached there.
+func (d decision) price() time.Duration { return d.winner.Prefill + d.winner.Load }
+
+// enqueue adds a newcomer, in place of displaced unless that is nil.
+func (r *Router) enqueue(now time.Duration, ticket *Ticket, d decision, displaced *Ticket) {
+	r.queue.remember(ticket)
+	r.park(now, ticket, d)
+	if displaced != nil {
+		t := displaced.target
+		r.unpark(now, displaced)
+		displaced.Err = ErrQueueFull
+		if r.answer(displaced); t.waiting > 0 {
+			t.recheck(now)
+		}
 	}
-	heap.Push(&t.waiters, ticket)
-	t.waiting++
-	t.waitingPrice += ticket.price
-	t.recheckAt = t.OpensAt(now, t.waiters[0].kvTokens)
 }
 
-func (r *Router) unpark(ticket *Ticket) {
-	t := ticket.target
-	heap.Remove(&t.waiters, ticket.position)
-	if len(t.waiters) == 0 {
+func (r *Router) park(now time.Duration, ticket *Ticket, d decision) {
+	t := d.target
+	ticket.target, ticket.price, ticket.kvTokens = t, d.price(), d.provenNeed()
+	ticket.inRound = r.queue.round.PushBack(ticket)
+	ticket.rescoreAt = now + max(rescoreEvery, time.Duration(r.queue.round.Len())*rescoreGap)
+	if t.waiting == 0 {
+		r.queue.targets = append(r.queue.targets, t)
+	}
+	if l := t.openLane(now, ticket.tenant); l != ticket.lane {
+		ticket.lane, ticket.since = l, now
+	}
+	heap.Push(&ticket.lane.waiters, ticket)
+	ticket.lane.price += ticket.price
+	t.waiting++
+	t.waitingPrice += ticket.price
+	t.recheck(now)
+}
+
+func (r *Router) unpark(now time.Duration, ticket *Ticket) {
+	t, l := ticket.target, ticket.lane
+	heap.Remove(&l.waiters, ticket.position)
+	l.price, l.leftAt = l.price-ticket.price, now
+	if t.waiting--; t.waiting == 0 {
 		r.queue.targets = slices.DeleteFunc(r.queue.targets, func(other *target) bool { return other == t })
 	}
-	t.waiting--
 	t.waitingPrice -= ticket.price
 	r.queue.round.Remove(ticket.inRound)
 	ticket.target, ticket.inRound = nil, nil

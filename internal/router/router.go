@@ -10,6 +10,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/router/admit"
 	"github.com/inferrail/inferrail/internal/router/exact"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/index"
@@ -57,6 +58,7 @@ type Router struct {
 	atWork   bool // some request has been booked
 
 	// Scratch space of the latest offer.
+	asker         *admit.Tenant
 	candidates    []policy.Candidate
 	blocks, links []index.Depth
 	mirrored      []exact.Depth // empty if no mirror has anything
@@ -68,7 +70,8 @@ type Router struct {
 // target adds the requests that wait for it to a target of the fleet.
 type target struct {
 	*fleet.Target
-	waiters      waiters
+	conduct
+	lanes        []*lane
 	waiting      int
 	waitingPrice time.Duration
 	recheckAt    time.Duration // meaningful while there are waiters
@@ -94,18 +97,43 @@ func (r *Router) Reconfigure(config Config, keepSeed bool) {
 // Route answers with exactly one of a lease, a ticket that waits for one, and a rejection.
 func (r *Router) Route(now time.Duration, req *Request) (*Lease, *Ticket, error) {
 	r.advance(now)
-	d, err := r.decide(now, req, nil)
+	d, err := r.ask(now, req, tenantOf(req), nil)
 	if err != nil {
 		return nil, nil, err
 	}
-	turn := now + d.Yield
-	if !r.mustWait(now, d, turn) {
-		return r.book(now, d, 0), nil, nil
+	v := r.judge(now, d)
+	if r.noteArrival(now, d); v.err != nil {
+		return nil, nil, v.err
 	}
-	if r.queue.round.Len() >= r.config.MaxQueueLength {
-		return nil, nil, ErrQueueFull
+	if !v.waits {
+		return r.grant(now, d, 0), nil, nil
 	}
-	ticket := &Ticket{req: req, arrived: now, turn: turn, expires: now + r.config.MaxQueueWait}
-	r.park(now, ticket, d)
+	ticket := &Ticket{req: req, tenant: r.asker, arrived: now, turn: v.turn, expires: now + r.config.MaxQueueWait}
+	r.enqueue(now, ticket, d, v.displaced)
 	return nil, ticket, nil
+}
+
+// verdict is what is to become of a newcomer.
+type verdict struct {
+	err       error
+	waits     bool
+	turn      time.Duration
+	displaced *Ticket // gives up its place in a full queue
+}
+
+// judge changes nothing.
+func (r *Router) judge(now time.Duration, d decision) verdict {
+	v := verdict{turn: now + d.Yield}
+	if terms := &d.req.Terms; terms.Objective > 0 {
+		v.turn = now - max(terms.Elapsed, 0) // a wait can be foretold only if nobody of the same tenant will pass
+	}
+	if v.err = r.shed(now, d, nil); v.err != nil {
+		return v
+	}
+	if v.waits = r.mustWait(now, d, v.turn, nil); v.waits && r.queue.round.Len() >= r.config.MaxQueueLength {
+		if v.displaced = r.queue.displacedBy(r.asker, d.req.Terms.Weight); v.displaced == nil {
+			v.err = ErrQueueFull
+		}
+	}
+	return v
 }
