@@ -9,6 +9,9 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
+// DefaultBootstrapPort is where an SGLang prefill engine meets its decode engines, unless it is told otherwise.
+const DefaultBootstrapPort = 8998
+
 // Roles is how a model's replicas divide prefill from decode. The zero value has no replica that does.
 type Roles struct {
 	replicas     [fleet.Decode + 1]int // by role

@@ -16,11 +16,8 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
-const (
-	defaultBootstrapPort = 8998
-	// maxRooms bounds the prompts of a batch, each of which adds a host, a port and a room to the body.
-	maxRooms = 4096
-)
+// maxRooms bounds the prompts of a batch, each of which adds a host, a port and a room to the body.
+const maxRooms = 4096
 
 var errTooManyRooms = fmt.Errorf("a request to prefill and decode replicas may have at most %d prompts", maxRooms)
 
@@ -62,7 +59,7 @@ func bootstrapEdits(prefill *config.Replica, rank, ranks, prompts int) []openai.
 		list[0] = '['
 		return openai.Edit{Name: name, Value: append(list, ']')}
 	}
-	host, port := bootstrapHost(prefill), cmp.Or(prefill.BootstrapPort, defaultBootstrapPort)
+	host, port := bootstrapHost(prefill), cmp.Or(prefill.BootstrapPort, catalog.DefaultBootstrapPort)
 	return []openai.Edit{
 		field("bootstrap_host", func(b []byte) []byte { return openai.AppendString(b, host) }),
 		field("bootstrap_port", func(b []byte) []byte { return strconv.AppendInt(b, int64(port), 10) }),

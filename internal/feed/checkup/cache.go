@@ -95,6 +95,8 @@ func (e *exam) judgePrefixCaching(tried trial) {
 	load := e.load
 	fix := e.pick("with --enable-prefix-caching", "without --disable-radix-cache")
 	switch {
+	case e.prefixCachingOff() && e.about.mode == "decode":
+		e.notef(rowPrefixCaching, "off, as is usual for decode")
 	case e.prefixCachingOff():
 		e.notef(rowPrefixCaching, "off")
 		e.warnf("prefix caching is off, so no routing can save it any prefill: start it %s", fix)

@@ -2,7 +2,7 @@
 // flag or key that fixes that.
 //
 // An error is what keeps the gateway from using an engine at all. Anything else is at most a warning. The package may
-// import config, prompt, the other feeds and wire.
+// import config, catalog, prompt, the other feeds and wire.
 package checkup
 
 import (
@@ -49,7 +49,8 @@ func (c *Checkup) Engines(ctx context.Context, trialTimeout time.Duration) (*Rep
 	if err := context.Cause(ctx); err != nil {
 		return nil, fmt.Errorf("stopped before every engine had answered: %w", err)
 	}
-	report.warnings = append(report.warnings, compare(report.exams, c.config)...)
+	warnings, report.errors = compare(report.exams, c.config)
+	report.warnings = append(report.warnings, warnings...)
 	return report, nil
 }
 

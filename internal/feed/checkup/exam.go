@@ -73,6 +73,7 @@ func (e *exam) run(ctx context.Context, trialTimeout time.Duration) {
 	e.checkModels(ctx)
 	e.checkMetrics(ctx)
 	e.identify(ctx)
+	e.checkRole(ctx)
 	if !e.usable() {
 		return
 	}

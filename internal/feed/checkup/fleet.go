@@ -16,7 +16,7 @@ type member struct {
 }
 
 // compare returns what is wrong between the usable engines, model by model.
-func compare(exams []*exam, cfg *config.Config) (warnings []string) {
+func compare(exams []*exam, cfg *config.Config) (warnings, errors []string) {
 	var names []string
 	pools := map[string][]member{}
 	for _, e := range exams {
@@ -32,7 +32,13 @@ func compare(exams []*exam, cfg *config.Config) (warnings []string) {
 	}
 	// A model's aliases would repeat each of its warnings.
 	said := map[string]bool{}
+	unseen := len(cfg.Discovery.Kubernetes) > 0 // their pods are not examined, and may have the missing role
 	for _, name := range names {
+		if problem, fatal := judgeRoles(pools[name]); fatal && !unseen {
+			errors = append(errors, pools[name][0].quote(name)+" cannot be split: "+problem)
+		} else if problem != "" && !unseen {
+			warnings = append(warnings, pools[name][0].quote(name)+" cannot be split: "+problem)
+		}
 		for _, problem := range differences(pools[name]) {
 			if !said[problem] {
 				said[problem] = true
@@ -49,7 +55,7 @@ func compare(exams []*exam, cfg *config.Config) (warnings []string) {
 			}
 		}
 	}
-	return warnings
+	return warnings, errors
 }
 
 // differences returns the ways in which the engines of one model differ, each to follow the model's name.

@@ -14,8 +14,9 @@ import (
 type about struct {
 	// weights is the path or repository that the base model was loaded from.
 	weights string
-	// role is "prefill" or "decode" for one half of a disaggregated SGLang.
-	role                   string
+	// mode is SGLang's --disaggregation-mode.
+	mode                   string
+	bootstrapPort          int
 	prefixCaching, details setting
 }
 
@@ -102,9 +103,8 @@ func (e *exam) identifySGLang(ctx context.Context) {
 	e.about.weights = weightsAt(path)
 	e.about.prefixCaching = settingOf(info["disable_radix_cache"], false)
 	e.about.details = settingOf(info["enable_cache_report"], true)
-	if role, _ := info["disaggregation_mode"].(string); role == "prefill" || role == "decode" {
-		e.about.role = role
-		e.warnf("it is the %s half of a disaggregated pair, which this release cannot drive: start it without "+
-			"--disaggregation-mode", role)
+	if mode, _ := info["disaggregation_mode"].(string); mode == "prefill" || mode == "decode" || mode == "null" {
+		port, _ := info["disaggregation_bootstrap_port"].(float64)
+		e.about.mode, e.about.bootstrapPort = mode, int(port)
 	}
 }

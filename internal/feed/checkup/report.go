@@ -12,6 +12,7 @@ type row int
 
 const (
 	rowEngine row = iota
+	rowRole
 	rowAuth
 	rowProbeTime
 	rowModels
@@ -31,7 +32,7 @@ const (
 
 func (r row) String() string {
 	return [rowCount]string{
-		rowEngine: "engine", rowAuth: "auth", rowProbeTime: "probe time", rowWeights: "weights", rowContext: "context",
+		rowEngine: "engine", rowRole: "role", rowAuth: "auth", rowProbeTime: "probe time", rowWeights: "weights", rowContext: "context",
 		rowModels: "models", rowAdapters: "adapters", rowMetrics: "metrics", rowBlockSize: "block size",
 		rowCapacity: "KV capacity", rowPrefixCaching: "prefix caching", rowGeneration: "generation",
 		rowUsage: "usage details", rowEvents: "KV events", rowTokenizer: "tokenizer",
@@ -44,12 +45,12 @@ const recapAbove = 3
 // A Report is what was found out about a fleet.
 type Report struct {
 	exams []*exam
-	// warnings are about no single engine.
-	warnings []string
+	// These are about no single engine.
+	warnings, errors []string
 }
 
 // Print writes the engines in the config's order, and then what concerns the fleet. It returns an error if an engine
-// cannot be used, or if there is none.
+// or a model cannot be used, or if there is none.
 func (r *Report) Print(w io.Writer) error {
 	var text strings.Builder
 	linef := func(format string, args ...any) { text.WriteString(printable(fmt.Sprintf(format, args...)) + "\n") }
@@ -89,6 +90,9 @@ func (r *Report) Print(w io.Writer) error {
 	for _, warning := range r.warnings {
 		linef("warning: %s", warning)
 	}
+	for _, problem := range r.errors {
+		linef("error: %s", problem)
+	}
 
 	var verdict error
 	switch engines := Counted(len(r.exams), "engine"); {
@@ -96,6 +100,8 @@ func (r *Report) Print(w io.Writer) error {
 		verdict = errors.New("no engine was found")
 	case unusable > 0:
 		verdict = fmt.Errorf("%d of %s cannot be used", unusable, engines)
+	case len(r.errors) > 0:
+		verdict = errors.New("the replicas' roles leave a model that cannot be served")
 	default:
 		linef("%d of %s can be used", len(r.exams), engines)
 	}

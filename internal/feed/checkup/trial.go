@@ -51,7 +51,7 @@ func refused(err error) bool {
 }
 
 func (e *exam) try(ctx context.Context, limit time.Duration) trial {
-	if limit <= 0 || e.load.Asleep || e.about.role != "" {
+	if limit <= 0 || e.load.Asleep || e.isHalf() {
 		e.notef(rowGeneration, "not tried")
 		return trial{}
 	}
