@@ -24,6 +24,9 @@ type explanation struct {
 	Blocks       int           `json:"blocks"`
 	Winner       *string       `json:"winner"`
 	WinnerRank   *int          `json:"winner_rank,omitzero"`
+	Decode       string        `json:"decode,omitzero"`
+	DecodeRank   *int          `json:"decode_rank,omitzero"`
+	Floods       bool          `json:"floods,omitzero"`
 	DecidedBy    router.Term   `json:"decided_by,omitzero"`
 	Steered      policy.Steer  `json:"steered,omitzero"`
 	KVWaived     bool          `json:"kv_waived,omitzero"`
@@ -90,7 +93,7 @@ func describe(call *gateway.Call, e router.Explanation) explanation {
 	out := explanation{
 		Model: call.Model.Name, Policy: call.Route.Arm.Policy(),
 		Keys: "tokens", PromptTokens: call.Keys.Tokens, Blocks: len(call.Keys.Blocks),
-		DecidedBy: e.DecidedBy, Steered: e.Steer, KVWaived: e.KVWaived, Waits: e.Waits,
+		DecidedBy: e.DecidedBy, Steered: e.Steer, KVWaived: e.KVWaived, Waits: e.Waits, Floods: e.Floods,
 	}
 	if !call.Keys.Exact {
 		out.Keys, out.Untokenized = "content", call.Keys.Untokenized.Error()
@@ -99,6 +102,9 @@ func describe(call *gateway.Call, e router.Explanation) explanation {
 		out.Rejected = e.Err.Error()
 	} else {
 		out.Winner, out.WinnerRank = &e.Winner.ID, rank(e.Rank)
+	}
+	if e.Err == nil && e.Decode != nil {
+		out.Decode, out.DecodeRank = e.Decode.ID, rank(e.DecodeRank)
 	}
 	for _, t := range e.Targets {
 		view := replicaView{
