@@ -110,6 +110,9 @@ func (s *Server) change(source string, next *config.Config, warnings []string, e
 		return false, warnings, err
 	case changed:
 		s.reloads.applied.Add(1)
+		if len(old.Tenants) > 0 && len(next.Tenants) == 0 {
+			warnings = append(warnings, "no tenant is left, so the client port now takes requests without a key")
+		}
 		for _, warning := range warnings {
 			s.log.Warn(warning)
 		}

@@ -116,3 +116,11 @@ func TestTheConfigThatIsShownCanBeSavedAsTheFile(t *testing.T) {
 	g.replace(string(shown.Config))
 	want(t, "result", g.reload().Result, "unchanged")
 }
+
+func TestRemovingTheLastTenantWarnsThatThePortIsOpen(t *testing.T) {
+	g := start(t, 1, "tenants: [{name: team, keys_sha256: ["+strings.Repeat("a", 64)+"]}]")
+	if warnings := g.patch(`{"tenants": null}`).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "without a key") {
+		t.Errorf("got %q", warnings)
+	}
+	g.chat("m", "hello")
+}

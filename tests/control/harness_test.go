@@ -3,6 +3,7 @@ package control_test
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -54,8 +55,10 @@ type gateway struct {
 	t          *testing.T
 	engines    []*engine
 	dir, file  string
-	interval   string // server.reload_interval
-	server     string // more keys of that section, each after a comma
+	interval   string      // server.reload_interval
+	server     string      // more keys of that section, each after a comma
+	upstream   string      // the same
+	trust      *tls.Config // of the client, for ports that speak TLS
 	flags      config.Overrides
 	url, admin string
 	client     *http.Client
@@ -97,7 +100,7 @@ func (g *gateway) replicas(which ...int) string {
 // text is a whole config. Its timeouts are such that a busy machine never looks like a failed engine.
 func (g *gateway) text(more string, which ...int) string {
 	return fmt.Sprintf("server: {drain_delay: 0s, shutdown_timeout: 0s, reload_interval: %s%s}\n"+
-		"upstream: {connect_timeout: 1m}\nhealth: {timeout: 1m}\nreplicas: %s\n%s\n", g.interval, g.server, g.replicas(which...), more)
+		"upstream: {connect_timeout: 1m%s}\nhealth: {timeout: 1m}\nreplicas: %s\n%s\n", g.interval, g.server, g.upstream, g.replicas(which...), more)
 }
 
 func (g *gateway) write(path, text string) {
@@ -106,10 +109,14 @@ func (g *gateway) write(path, text string) {
 }
 
 // replace changes the config file in one step.
-func (g *gateway) replace(text string) {
+func (g *gateway) replace(text string) { g.put(filepath.Base(g.file), text) }
+
+// put does the same for any file in its folder.
+func (g *gateway) put(name, text string) {
 	g.t.Helper()
-	g.write(g.file+".new", text)
-	g.must(os.Rename(g.file+".new", g.file))
+	path := filepath.Join(filepath.Dir(g.file), name)
+	g.write(path+".new", text)
+	g.must(os.Rename(path+".new", path))
 }
 
 func (g *gateway) must(err error) {
@@ -131,7 +138,13 @@ func (g *gateway) run() *gateway {
 	admins, err := server.Listen("127.0.0.1:0", "the test")
 	g.must(err)
 	g.url, g.admin = server.URL(clients), server.URL(admins)
-	g.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Second}, Timeout: time.Minute}
+	if cfg.Server.TLS.CertFile != "" {
+		g.url = "https://" + clients.Addr().String()
+	}
+	if cfg.Server.AdminTLS.CertFile != "" {
+		g.admin = "https://" + admins.Addr().String()
+	}
+	g.client = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Second, TLSClientConfig: g.trust}, Timeout: time.Minute}
 	ctx, cancel := context.WithCancel(context.Background())
 	stopped := make(chan error)
 	go func() { stopped <- s.Serve(ctx, clients, admins) }()
@@ -146,7 +159,10 @@ func (g *gateway) run() *gateway {
 	})
 	g.t.Cleanup(g.stop)
 	<-s.Serving()
-	g.eventually("the models are served", func() bool { return strings.Contains(g.do(http.MethodGet, g.url+"/v1/models", "").body, "m-weights") })
+	g.eventually("the models are served", func() bool {
+		r := g.do(http.MethodGet, g.url+"/v1/models", "")
+		return strings.Contains(r.body, "m-weights") || r.status == http.StatusUnauthorized && g.do(http.MethodGet, g.url+"/ready", "").status == http.StatusOK
+	})
 	return g
 }
 
@@ -157,6 +173,10 @@ type response struct {
 
 // do reports a failure to reach the gateway as the status 0. header holds names and values in turn.
 func (g *gateway) do(method, url, body string, header ...string) response {
+	return send(g.client, method, url, body, header...)
+}
+
+func send(client *http.Client, method, url, body string, header ...string) response {
 	req, err := http.NewRequest(method, url, strings.NewReader(body))
 	if err != nil {
 		return response{body: err.Error()}
@@ -167,7 +187,7 @@ func (g *gateway) do(method, url, body string, header ...string) response {
 			req.Host = header[i+1]
 		}
 	}
-	resp, err := g.client.Do(req)
+	resp, err := client.Do(req)
 	if err != nil {
 		return response{body: err.Error()}
 	}

@@ -162,6 +162,9 @@ func TestSecretsStayInTheirFiles(t *testing.T) {
 	for _, file := range []string{"other", "admin.token"} {
 		expect("a patch that names "+file, g.tryPatch(`{"replicas": `+keyed(file)+`}`, token...), http.StatusBadRequest)
 	}
+	elsewhere := strings.Replace(keyed("engine.key"), g.engines[0].URL, g.engines[1].URL, 1)
+	expect("a patch that sends the key elsewhere", g.tryPatch(`{"replicas": `+elsewhere+`}`, token...), http.StatusBadRequest)
+	want(t, "probes of the other engine", g.engines[1].probes.Load(), 0)
 	g.chat("m", "hello")
 	want(t, "the engine's key", g.engines[0].key.Load(), "Bearer first-key")
 
