@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,7 +36,7 @@ The exit status is 1 if the config is invalid or an engine is unusable; warnings
 			cfg, warnings, err := loadConfig(file, flags)
 			check := checkup.New(cfg)
 			if err == nil {
-				warnings = append(warnings, check.Tokenizers()...)
+				warnings = slices.Concat(warnings, check.Tokenizers(), check.Roles())
 			}
 			for _, warning := range warnings {
 				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)

@@ -31,9 +31,8 @@ type Upstream struct {
 	// MaxIdleConnections is per replica.
 	MaxIdleConnections int `yaml:"max_idle_connections"`
 	// CAFile holds authorities to trust besides the system's. Load reads it into CAs, which is otherwise nil.
-	CAFile  string         `yaml:"ca_file"`
-	CAs     *Authorities   `yaml:"-"`
-	RootCAs *x509.CertPool `yaml:"-"`
+	CAFile string       `yaml:"ca_file"`
+	CAs    *Authorities `yaml:"-"`
 	// CertFile and KeyFile are shown to engines that ask for a client certificate. Load reads them into KeyPair.
 	CertFile string   `yaml:"cert_file"`
 	KeyFile  string   `yaml:"key_file"`
@@ -86,9 +85,7 @@ func readPortFiles(r *report, section string, t *TLS, dir string) {
 
 func readUpstreamFiles(r *report, u *Upstream, dir string) {
 	u.KeyPair = readKeyPair(r, "upstream", side{"client", x509.ExtKeyUsageClientAuth}, &u.CertFile, &u.KeyFile, dir)
-	if u.CAs = readAuthorities(r, "upstream.ca_file", &u.CAFile, dir, true); u.CAs != nil {
-		u.RootCAs = u.CAs.Pool
-	}
+	u.CAs = readAuthorities(r, "upstream.ca_file", &u.CAFile, dir, true)
 }
 
 func readKeyPair(r *report, section string, of side, certFile, keyFile *string, dir string) *KeyPair {

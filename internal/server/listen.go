@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/internal/wire/socket"
 )
 
 // Listen opens a TCP listener. Its errors are written for the user: hint names the flag or key that sets addr.
@@ -15,7 +16,7 @@ func Listen(addr, hint string) (net.Listener, error) {
 	l, err := (&net.ListenConfig{Control: limitUnsent}).Listen(context.Background(), "tcp", addr)
 	switch {
 	case err == nil:
-		return l, nil
+		return socket.Listener(l), nil
 	case errors.Is(err, syscall.EADDRINUSE):
 		return nil, fmt.Errorf("%s is already in use: stop what listens there, or choose another port with %s", addr, hint)
 	case errors.Is(err, syscall.EACCES):

@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"io"
@@ -234,7 +235,7 @@ func TestAnAddressIsDialledUnderTheURLsName(t *testing.T) {
 		server.StartTLS()
 		roots := x509.NewCertPool()
 		roots.AddCert(server.Certificate())
-		client := NewHTTPClient(Options{H2C: http2, RootCAs: roots, Address: server.Listener.Addr().String()})
+		client := NewHTTPClient(Options{H2C: http2, TLS: func() *tls.Config { return &tls.Config{RootCAs: roots} }, Address: server.Listener.Addr().String()})
 		t.Cleanup(client.CloseIdleConnections)
 		// The test server's certificate lists example.com. No name is looked up.
 		if err := (&Client{URL: "https://example.com:1", HTTP: client}).Health(t.Context()); err != nil {

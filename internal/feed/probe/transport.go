@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"math"
 	"net"
 	"net/http"
@@ -22,9 +21,7 @@ type Options struct {
 	// H2C speaks HTTP/2 alone: in the clear to an http URL, and over TLS to an https one.
 	H2C                         bool
 	ConnectTimeout, IdleTimeout time.Duration
-	// RootCAs, if set, are trusted in place of the system's.
-	RootCAs *x509.CertPool
-	// TLS, if set, is asked for each new connection. It gives the authorities and our own certificate, or nil for the defaults.
+	// TLS, if set, makes the settings of each new connection: the authorities, and our own certificate.
 	TLS func() *tls.Config
 	// Address, if set, is the ip:port that is dialled. The URL still gives the Host header and the TLS name.
 	Address string
@@ -68,11 +65,9 @@ func (o Options) dial(ctx context.Context, network, address string) (net.Conn, e
 }
 
 func (o Options) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
-	settings := &tls.Config{RootCAs: o.RootCAs}
+	settings := new(tls.Config)
 	if o.TLS != nil {
-		if given := o.TLS(); given != nil {
-			settings = given.Clone()
-		}
+		settings = o.TLS()
 	}
 	if settings.ServerName, _, _ = net.SplitHostPort(address); o.H2C {
 		settings.NextProtos = []string{"h2"}

@@ -1,4 +1,4 @@
-// Package upstream sends requests to one engine. It imports nothing from this module.
+// Package upstream sends requests to one engine. Of this module it imports only wire/socket.
 //
 // HTTP/1.1 is driven from the caller's goroutine on a pooled connection, where http.Transport would hand every
 // request to two more goroutines. HTTP/2 goes through http.Transport.
@@ -7,7 +7,6 @@ package upstream
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -27,10 +26,9 @@ var (
 
 // Options say how to reach an engine.
 type Options struct {
-	URL            string         // a base URL, with no trailing slash
-	Address        string         // if set, the ip:port to connect to, whatever the URL's host
-	APIKey         string         // replaces the client's Authorization and X-Api-Key if set
-	RootCAs        *x509.CertPool // nil for the system's
+	URL            string // a base URL, with no trailing slash
+	Address        string // if set, the ip:port to connect to, whatever the URL's host
+	APIKey         string // replaces the client's Authorization and X-Api-Key if set
 	HTTP2          bool
 	ConnectTimeout time.Duration
 	IdleTimeout    time.Duration
@@ -38,7 +36,7 @@ type Options struct {
 
 	// Key, if set, is asked for each request, in place of APIKey.
 	Key func() string
-	// TLS, if set, is asked for each new connection. It gives the authorities and our own certificate, or nil for the defaults.
+	// TLS, if set, makes the settings of each new connection: the authorities, and our own certificate.
 	TLS func() *tls.Config
 }
 
@@ -80,11 +78,9 @@ func (c *Client) apiKey() string {
 
 // secure makes the TLS handshake on a new connection, and closes that if it fails.
 func (c *Client) secure(ctx context.Context, raw net.Conn, protocols ...string) (net.Conn, error) {
-	settings := &tls.Config{RootCAs: c.options.RootCAs}
+	settings := new(tls.Config)
 	if c.options.TLS != nil {
-		if given := c.options.TLS(); given != nil {
-			settings = given.Clone()
-		}
+		settings = c.options.TLS()
 	}
 	settings.ServerName, settings.NextProtos = c.base.Hostname(), protocols
 	ctx, cancel := context.WithTimeout(ctx, c.options.ConnectTimeout)
