@@ -27,7 +27,8 @@ const (
 	Concurrency Limit = "max_concurrency"
 )
 
-// Refusal is a request that a limit does not allow now. It has cost the tenant nothing.
+// Refusal is a request that a limit does not allow now. One from Admit has cost the tenant nothing. One from
+// Reserve counts as a request, since its body has been read and tokenized.
 type Refusal struct {
 	Limit Limit
 	// Wait is 0 if the request can never be allowed, because it needs more than the whole Burst.
@@ -126,7 +127,6 @@ func (p *Pass) Reserve(now time.Time, size Size) *Refusal {
 			return nil
 		}
 	}
-	a.requests.take(-1)
 	return new(refusal)
 }
 

@@ -1,0 +1,121 @@
+//go:build outside
+
+package cluster_test
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+)
+
+func TestAWrongPasswordIsNamedOnceAndNeverShown(t *testing.T) {
+	t.Parallel()
+	const right, wrong = "right-do-not-print", "wrong-do-not-print"
+	f, store := newFleet(t, 1, quick), startStore(t, "--requirepass", right)
+	without := f.start(store.config())
+	awaitAlone([]*gateway{without}, "wants a password")
+
+	file := writeFile(t, "password", wrong)
+	g := f.start(fmt.Sprintf("cluster: {redis_url: 'redis://%s', redis_password_file: %q}\n", store.address(), file))
+	const words = "refused the password in cluster.redis_password_file"
+	awaitAlone([]*gateway{g}, words)
+	g.serve(chat(1, "Hello"))
+	eventually(t, "it has tried again", func() error { return unless(g.metric("inferrail_cluster_failures_total") >= 3, nil) })
+	shown := g.get("/admin/cluster").body
+	if n := strings.Count(g.log.String(), words); n != 1 {
+		t.Errorf("the log says so %d times", n)
+	}
+
+	must(t, os.WriteFile(file, []byte(right), 0o600))
+	awaitTogether([]*gateway{g})
+	if shown += g.log.String() + g.get("/admin/config").body + g.get("/metrics").body; strings.Contains(shown, "do-not-print") {
+		t.Errorf("a password is shown:\n%s", shown)
+	}
+}
+
+func TestThePermissionsThatARefusalAsksForAreEnough(t *testing.T) {
+	t.Parallel()
+	f, store := newFleet(t, 2, quick), startStore(t)
+	store.do("acl", "setuser", "gateway", "on", ">secret")
+	all := f.startMany(2, fmt.Sprintf("cluster: {redis_url: 'redis://gateway@%s/3', redis_password_file: %q}\n", store.address(), writeFile(t, "password", "secret")))
+	awaitAlone(all, "lacks a permission")
+	_, advice, _ := strings.Cut(all[0].status().Error, "grant it ")
+	grant := []any{"acl", "setuser", "gateway"}
+	for rule := range strings.FieldsSeq(advice) {
+		grant = append(grant, rule)
+	}
+	store.do(grant...)
+	awaitTogether(all)
+	awaitPlacement(all[0], all, chat(1, words(1, 500)))
+}
+
+func TestTheStoresCertificateIsChecked(t *testing.T) {
+	t.Parallel()
+	// net/http's test certificate signs itself, and is for 127.0.0.1.
+	lender := httptest.NewTLSServer(nil)
+	lender.Close()
+	private, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	must(t, err)
+	cert := writeFile(t, "cert", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
+	key := writeFile(t, "key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+
+	f, store, free := newFleet(t, 2, quick), newStore(t), listen(t)
+	store.host, store.port, _ = net.SplitHostPort(free.Addr().String())
+	store.args = []string{"--port", "0", "--tls-port", store.port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"}
+	free.Close()
+	store.start()
+	config := fmt.Sprintf("cluster: {redis_url: 'rediss://%s'}\n", store.address())
+	awaitAlone(f.startMany(1, config), "upstream.ca_file")
+	all := f.startCluster(2, fmt.Sprintf("  ca_file: %q\n", cert)+config)
+	awaitPlacement(all[0], all, chat(1, words(1, 500)))
+}
+
+func TestGarbageInTheStoreIsIgnoredAndCounted(t *testing.T) {
+	t.Parallel()
+	f, store := newFleet(t, 2, quick), startStore(t)
+	all := f.startCluster(2, store.config())
+	garbage := [][]any{{"m", ""}, {"m", "hello"}, {"other", "field"}, {"m", "IR\x01\x02a\xff\xff"}, {"m", "IR\x01" + strings.Repeat("\xfe", 3<<20)}}
+	for _, stream := range []string{"placements", "owners", "beats"} {
+		for _, fields := range append(garbage, []any{"m", "IR\x63 from a later release"}) {
+			store.do(append([]any{"xadd", "inferrail:{inferrail}:" + stream, "*"}, fields...)...)
+		}
+	}
+	awaitCounts := func(g *gateway, streams float64) {
+		eventually(t, "it is all counted", func() error {
+			bad, later := g.metric(`inferrail_cluster_ignored_total{reason="garbage"}`), g.metric(`inferrail_cluster_ignored_total{reason="version"}`)
+			return unless(bad >= streams*float64(len(garbage)) && later >= streams && bad+later <= 3*float64(len(garbage)+1), []float64{bad, later})
+		})
+	}
+	awaitCounts(all[0], 3)
+	all = append(all, f.start(store.config()))
+	awaitCounts(all[2], 2) // the beats may have been pushed out by now
+	awaitTogether(all)
+	awaitPlacement(all[0], all, chat(1, words(1, 500)))
+}
+
+func TestAKeyThatHoldsSomethingElseIsNamedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	const key = "inferrail:{inferrail}:placements"
+	f, store := newFleet(t, 2, quick), startStore(t)
+	store.do("set", key, "precious")
+	all := f.startMany(2, store.config())
+	awaitAlone(all, key)
+	all[0].serve(chat(1, "Hello"))
+	if value, life := store.do("get", key).Val(), store.do("ttl", key).Val(); value != "precious" || life != int64(-1) {
+		t.Errorf("the key now holds %v, for %v seconds", value, life)
+	}
+	store.do("del", key)
+	awaitTogether(all)
+	for _, name := range []string{"beats", "placements", "epoch"} {
+		eventually(t, "the gateways' own keys expire", func() error {
+			awaitPlacement(all[0], all, chat(1, words(1, 500)))
+			life, _ := store.do("ttl", "inferrail:{inferrail}:"+name).Int()
+			return unless(life > 0, life)
+		})
+	}
+}
