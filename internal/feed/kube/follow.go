@@ -75,9 +75,10 @@ func (f *follower) round(ctx context.Context) error {
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
 			arm()
 			w, err := f.watch(ctx, o.ResourceVersion)
-			if err == nil {
+			if err == nil && f.outage != "" {
 				f.note(&f.outage, nil, "", "the group can be watched again")
-			} else if ctx.Err() == nil {
+				f.publish()
+			} else if err != nil && ctx.Err() == nil {
 				watchErr = err
 				cancel() // or the reflector would try again, unheard
 			}
@@ -108,11 +109,11 @@ func (f *follower) note(last *string, err error, before, ended string) {
 	}
 }
 
-func (f *follower) publish() error {
+func (f *follower) publish() {
 	set := setOf(f.group, slices.Collect(maps.Values(f.slices)))
 	f.note(&f.fault, set.Fault, "", "the group's Service is in order again")
+	set.Unwatched = f.outage != ""
 	f.changed(set)
-	return nil
 }
 
 func (f *follower) Replace(items []any, _ string) error {
@@ -120,7 +121,8 @@ func (f *follower) Replace(items []any, _ string) error {
 	for _, item := range items {
 		f.put(item.(*endpointSlice))
 	}
-	return f.publish()
+	f.publish()
+	return nil
 }
 
 func (f *follower) put(slice *endpointSlice) { f.slices[slice.Name] = slice }
@@ -129,12 +131,14 @@ func (f *follower) Add(item any) error { return f.Update(item) }
 
 func (f *follower) Update(item any) error {
 	f.put(item.(*endpointSlice))
-	return f.publish()
+	f.publish()
+	return nil
 }
 
 func (f *follower) Delete(item any) error {
 	delete(f.slices, item.(*endpointSlice).Name)
-	return f.publish()
+	f.publish()
+	return nil
 }
 
 func (f *follower) Resync() error { return nil }

@@ -33,6 +33,8 @@ type Set struct {
 	Fault error
 	// Doubtful is true if the Service has endpoints that the fault hides, so that Pods says nothing about them.
 	Doubtful bool
+	// Unwatched is true while the Service can be listed, but a watch has yet to succeed after a failure.
+	Unwatched bool
 }
 
 // setOf depends on neither the order of the slices nor that of their endpoints, so every gateway finds the same.

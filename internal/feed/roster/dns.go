@@ -77,7 +77,7 @@ func lookUp(g config.DNSGroup) source {
 			}
 			failing = err != nil
 
-			var c census
+			c := census{troubled: failing}
 			if errors.Is(err, errNoAddress) {
 				c.trust = doubtful
 			} else if failing {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
@@ -15,8 +16,9 @@ type source func(ctx context.Context, log *slog.Logger, tell func(census))
 
 // census is a source's word on the whole group.
 type census struct {
-	entries []entry // none unless it is certain
-	trust   trust
+	entries  []entry // none unless it is certain
+	trust    trust
+	troubled bool // its log has a warning that still holds
 }
 
 type trust int
@@ -45,18 +47,30 @@ type seat struct {
 	outFrom time.Time // since when it has not been listed as ready, and zero while it is
 }
 
-// group is owned by its follow loop.
 type group struct {
-	roster *Roster
-	log    *slog.Logger
-	source source
+	name     string
+	roster   *Roster
+	log      *slog.Logger
+	source   source
+	troubled atomic.Bool
 
+	// Owned by the follow loop.
 	seats    map[identity]*seat // those that are leaving too
 	doubtful bool
 }
 
 func (r *Roster) addGroup(name string, s source) {
-	r.groups = append(r.groups, &group{roster: r, log: r.log.With("group", name), source: s, seats: map[identity]*seat{}})
+	r.groups = append(r.groups, &group{name: name, roster: r, log: r.log.With("group", name), source: s, seats: map[identity]*seat{}})
+}
+
+// Troubles returns, by the name of each group, a function that reports whether its name server or API server fails, or
+// gives an answer that shows a mistake.
+func (r *Roster) Troubles() map[string]func() bool {
+	troubled := map[string]func() bool{}
+	for _, g := range r.groups {
+		troubled[g.name] = g.troubled.Load
+	}
+	return troubled
 }
 
 // follow applies what the source tells until ctx is done. It leaves unseen after the first census, and puts those members
@@ -92,6 +106,7 @@ func (g *group) follow(ctx context.Context, unseen *sync.WaitGroup) {
 
 // apply lets in the replicas that are new or back, and marks the members that are to leave.
 func (g *group) apply(ctx context.Context, c census, unseen *sync.WaitGroup) {
+	g.troubled.Store(c.troubled)
 	if g.doubtful = c.trust == doubtful; c.trust != certain {
 		return
 	}

@@ -31,7 +31,7 @@ func ReadyPods(ctx context.Context, g config.KubernetesGroup) (ready []config.Re
 func watch(service *kube.Service) source {
 	return func(ctx context.Context, log *slog.Logger, tell func(census)) {
 		service.Follow(ctx, log, func(set kube.Set) {
-			var c census
+			c := census{troubled: set.Fault != nil || set.Unwatched}
 			if set.Doubtful {
 				c.trust = doubtful
 			}
@@ -39,6 +39,6 @@ func watch(service *kube.Service) source {
 				c.entries = append(c.entries, entry{Replica: pod.Replica, instance: pod.UID, ready: pod.Ready})
 			}
 			tell(c)
-		}, func() { tell(census{trust: unknown}) })
+		}, func() { tell(census{trust: unknown, troubled: true}) })
 	}
 }
