@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/router/fleet"
@@ -16,6 +17,7 @@ type replicaStatus struct {
 	ID             string      `json:"id"`
 	URL            string      `json:"url"`
 	Address        string      `json:"address,omitzero"`
+	Role           string      `json:"role"`
 	Models         []string    `json:"models"`
 	Ranks          int         `json:"ranks"`
 	State          fleet.State `json:"state"`
@@ -54,7 +56,8 @@ func (a *Admin) listReplicas(w http.ResponseWriter, r *http.Request) {
 func (a *Admin) status(m *roster.Member) replicaStatus {
 	s := a.Dispatcher.Status(m.Replica)
 	out := replicaStatus{
-		ID: m.Config.ID, URL: m.Config.URL, Address: m.Config.Address, Models: m.Entry.Serves(), Ranks: len(s.Holdings),
+		ID: m.Config.ID, URL: m.Config.URL, Address: m.Config.Address, Role: config.RoleOf(m.Config.Role).String(),
+		Models: m.Entry.Serves(), Ranks: len(s.Holdings),
 		State: s.State, Healthy: s.Up, Leaving: m.Leaving(), EjectedForSecs: secs(s.EjectedFor), SlowStart: s.Share < 1,
 		InFlight: s.InFlight, Waiting: s.Waiting, QueuedSecs: secs(s.Queued),
 	}

@@ -9,6 +9,7 @@ func (s *Server) telemetry() []func() error {
 		s.wireShadows,
 		s.wireJournals,
 		s.wireStatusPage,
+		s.wireDiscovery,
 		s.wireCluster,
 	}
 }
