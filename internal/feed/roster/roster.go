@@ -141,7 +141,7 @@ func (r *Roster) add(c config.Replica) (*Member, error) {
 	key := func() string { return r.current.Load().EngineKey(&c) }
 	secure := func() *tls.Config { return r.current.Load().Upstream.TLS() }
 	traffic, err := upstream.New(upstream.Options{
-		URL: c.URL, Address: c.Address, APIKey: string(c.APIKey), Key: key, TLS: secure,
+		URL: c.URL, Address: c.Address, Key: key, TLS: secure,
 		HTTP2: u.HTTP2, ConnectTimeout: u.ConnectTimeout, IdleTimeout: u.IdleTimeout, MaxIdle: u.MaxIdleConnections,
 	})
 	if err != nil {
