@@ -1,4 +1,4 @@
-"""Imports the modules that fetch.py has kept, with stand-ins for the rest of each engine and for its heavy libraries."""
+"""Imports the modules that fetch.py has kept, with stand-ins for the rest of each engine and its heavy libraries."""
 
 import importlib
 import os

@@ -36,7 +36,7 @@ func New(cfg *config.Config) *Checkup {
 	return &Checkup{config: cfg, encoders: map[encoderKey]loadEncoder{}}
 }
 
-// Engines examines the replicas and the members of the DNS groups, reaching them as the gateway would and with its
+// Engines examines the replicas and the members of the groups, reaching them as the gateway would and with its
 // timeouts. trialTimeout bounds the one-token generations of each engine together, and 0 leaves them out. The only
 // error is that ctx ended.
 func (c *Checkup) Engines(ctx context.Context, trialTimeout time.Duration) (*Report, error) {
@@ -54,21 +54,27 @@ func (c *Checkup) Engines(ctx context.Context, trialTimeout time.Duration) (*Rep
 	return report, nil
 }
 
-// discover returns the members of the DNS groups. A group with none is only a warning, as it may be scaled to zero.
+// discover returns the members of the groups. A group with none is only a warning, as it may be scaled to zero.
 func (c *Checkup) discover(ctx context.Context) (members []config.Replica, warnings []string) {
 	type lookup struct {
-		group   config.DNSGroup
+		group   string
+		resolve func() ([]config.Replica, error)
 		members []config.Replica
 		err     error
 	}
 	var lookups []*lookup
-	for _, group := range c.config.Discovery.DNS {
-		lookups = append(lookups, &lookup{group: group})
+	for _, g := range c.config.Discovery.DNS {
+		lookups = append(lookups, &lookup{group: "DNS group " + g.Name, resolve: func() ([]config.Replica, error) { return roster.Resolve(ctx, g) }})
 	}
-	each(ctx, lookups, func(l *lookup) { l.members, l.err = roster.Resolve(ctx, l.group) })
+	for _, g := range c.config.Discovery.Kubernetes {
+		lookups = append(lookups, &lookup{group: "Kubernetes group " + g.Name, resolve: func() ([]config.Replica, error) { return roster.ReadyPods(ctx, g) }})
+	}
+	each(ctx, lookups, func(l *lookup) { l.members, l.err = l.resolve() })
 	for _, l := range lookups {
-		if members = append(members, l.members...); l.err != nil {
-			warnings = append(warnings, fmt.Sprintf("the DNS group %s gives no engine: %v", l.group.Name, l.err))
+		if members = append(members, l.members...); l.err != nil && len(l.members) == 0 {
+			warnings = append(warnings, fmt.Sprintf("the %s gives no engine: %v", l.group, l.err))
+		} else if l.err != nil {
+			warnings = append(warnings, fmt.Sprintf("the %s needs a fix: %v", l.group, l.err))
 		}
 	}
 	return members, warnings

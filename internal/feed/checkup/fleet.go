@@ -32,11 +32,10 @@ func compare(exams []*exam, cfg *config.Config) (warnings, errors []string) {
 	}
 	// A model's aliases would repeat each of its warnings.
 	said := map[string]bool{}
-	unseen := len(cfg.Discovery.Kubernetes) > 0 // their pods are not examined, and may have the missing role
 	for _, name := range names {
-		if problem, fatal := judgeRoles(pools[name]); fatal && !unseen {
+		if problem, fatal := judgeRoles(pools[name]); fatal {
 			errors = append(errors, pools[name][0].quote(name)+" cannot be split: "+problem)
-		} else if problem != "" && !unseen {
+		} else if problem != "" {
 			warnings = append(warnings, pools[name][0].quote(name)+" cannot be split: "+problem)
 		}
 		for _, problem := range differences(pools[name]) {
