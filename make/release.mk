@@ -5,13 +5,16 @@ GOVULNCHECK := .cache/bin/govulncheck-$(GOVULNCHECK_VERSION)
 ACTIONLINT_VERSION := 1.7.12
 ACTIONLINT  := .cache/actionlint-$(ACTIONLINT_VERSION)/bin
 
-.PHONY: release test-release audit vuln tidy-check lint-workflows stack-down
+.PHONY: check release test-release audit vuln tidy-check lint-workflows stack-down
 
 release: ## Build archives for PLATFORMS, .deb files and their checksums in dist/ (VERSION=v1.2.0 overrides the tag)
 	deploy/release.sh "$(DIST)" $(PLATFORMS)
 
 test-release: release $(VENV)/installed ## Install the archive, the .deb and a clone in scratch folders, and run each (needs dpkg and systemd's tools)
 	INFERRAIL_DIST="$(abspath $(DIST))" $(VENV)/bin/pytest tests/release
+
+check: ## Run all that a change has to pass
+	.ci/run
 
 audit: tidy-check vuln ## Run tidy-check and vuln
 

@@ -5,6 +5,7 @@ package stress
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,24 +20,36 @@ import (
 
 const chatPath = "/v1/chat/completions"
 
-// chat is a request whose prompt follows from its seed, and shares no block with another seed's.
+// chat is a request whose question follows from its seed, and shares no block with another seed's.
 type chat struct {
 	seed, promptTokens, answerTokens int
 	stream                           bool
+	system, user                     string // "" for none, and for a new user
+}
+
+// words is text of n words, each one token to the simulator.
+func words(seed, n int) string {
+	text, random := make([]byte, 0, 5*n), rand.New(rand.NewPCG(1, uint64(seed)))
+	for range n {
+		text = append(text, ' ')
+		for bits, i := random.Uint32(), 0; i < 4; bits, i = bits/26, i+1 {
+			text = append(text, 'a'+byte(bits%26))
+		}
+	}
+	return string(text)
 }
 
 func (c chat) body() []byte {
-	random := rand.New(rand.NewPCG(1, uint64(c.seed)))
-	body := fmt.Appendf(nil, `{"model":%q,"max_tokens":%d,"stream":%v,"user":"u%d","messages":[{"role":"user","content":"`,
-		model, c.answerTokens, c.stream, c.seed)
-	for range c.promptTokens {
-		body = append(body, ' ')
-		for bits, i := random.Uint32(), 0; i < 4; bits, i = bits/26, i+1 {
-			body = append(body, 'a'+byte(bits%26))
-		}
+	body := fmt.Appendf(nil, `{"model":%q,"max_tokens":%d,"stream":%v,"user":%q,"messages":[`,
+		model, c.answerTokens, c.stream, cmp.Or(c.user, fmt.Sprint("u", c.seed)))
+	if c.system != "" {
+		body = fmt.Appendf(body, `{"role":"system","content":"%s"},`, c.system)
 	}
-	return append(body, `"}]}`...)
+	return fmt.Appendf(body, `{"role":"user","content":"%s"}]}`, words(c.seed, c.promptTokens))
 }
+
+// brief is the lightest of requests.
+func brief(seed int) chat { return chat{seed: seed, promptTokens: 50, answerTokens: 1} }
 
 // client never sends a request twice, so it hides no failure.
 type client struct{ http.Client }
@@ -72,7 +85,8 @@ type answer struct {
 	sent, began time.Time // began is zero if no output came
 	header      http.Header
 	bytes       int
-	err         error // nil only if every token came
+	text        []byte // of an answer that is not streamed
+	err         error  // nil only if every token came
 }
 
 // send makes a request and reads its answer. onBegin, unless nil, is called at a stream's first event.
@@ -96,7 +110,7 @@ func (c chat) read(resp *http.Response, onBegin func()) (a answer) {
 	} else if !bytes.Contains(text, fmt.Appendf(nil, `"completion_tokens":%d,`, c.answerTokens)) {
 		a.err = fmt.Errorf("not an answer of %d tokens: %.300s", c.answerTokens, text)
 	} else {
-		a.began = time.Now()
+		a.began, a.text = time.Now(), text
 	}
 	return a
 }
@@ -156,3 +170,64 @@ func spread(n, goroutines int, do func(i int)) {
 		}
 	})()
 }
+
+// load is the answers to an open loop of requests.
+type load struct {
+	answers []answer
+	rate    int
+	took    time.Duration
+}
+
+// offer sends a scaled rate of requests for a time, and returns when all are answered.
+func (c *client) offer(b *testing.B, url func(i int) string, rate int, over time.Duration, request func(i int) chat) load {
+	l, began := load{rate: scaled(rate)}, time.Now()
+	l.answers = make([]answer, int(float64(l.rate)*over.Seconds()))
+	paced(len(l.answers), over, func(i int) { l.answers[i] = c.send(b.Context(), url(i), request(i), nil) })()
+	l.took = time.Since(began)
+	return l
+}
+
+// offerBeside is offer in the background. during is called again and again until the load ends, with a pause between calls.
+func (c *client) offerBeside(b *testing.B, g gateway, rate int, over time.Duration, request func(i int) chat, pause time.Duration, during func()) load {
+	ended := make(chan load, 1)
+	go func() { ended <- c.offer(b, g.at, rate, over, request) }()
+	for pace := time.Tick(pause); ; {
+		select {
+		case l := <-ended:
+			return l
+		case <-pace:
+			during()
+		}
+	}
+}
+
+func (l load) errs() (errs []error) {
+	for _, a := range l.answers {
+		errs = append(errs, a.err)
+	}
+	return errs
+}
+
+// ms is a quantile of the time to the first output.
+func (l load) ms(q float64) float64 {
+	var times []float64
+	for _, a := range l.answers {
+		if a.err == nil {
+			times = append(times, a.began.Sub(a.sent).Seconds()*1e3)
+		}
+	}
+	return quantile(times, q)
+}
+
+// busiestShare is the part of the answers that came from the replica which gave most.
+func (l load) busiestShare() float64 {
+	counts, most := map[string]int{}, 0
+	for _, a := range l.answers {
+		id := a.replica()
+		counts[id]++
+		most = max(most, counts[id])
+	}
+	return float64(most) / float64(len(l.answers))
+}
+
+func (a answer) replica() string { return a.header.Get("X-Inferrail-Replica") }

@@ -65,6 +65,8 @@ func newSheet(b *testing.B, title string, args ...any) sheet {
 	}
 	fmt.Printf("\n"+title+"\n", args...)
 	b.ReportMetric(0, "ns/op")
+	began := time.Now()
+	b.Cleanup(func() { fmt.Printf("  (%.0f s)\n", time.Since(began).Seconds()) })
 	return sheet{b}
 }
 
@@ -98,6 +100,12 @@ func (s sheet) none(what string, errs []error) {
 	for _, err := range errs[:min(len(errs), 3)] {
 		fmt.Printf("      %v\n", err)
 	}
+}
+
+// carried wants a load to have been served at its rate, with no failure.
+func (s sheet) carried(l load) {
+	s.atLeast("requests a second, from the first sent to the last answered", float64(len(l.answers))/l.took.Seconds(), 0.95*float64(l.rate))
+	s.none("failed requests", l.errs())
 }
 
 func number(x float64) string {

@@ -3,9 +3,11 @@
 package stress
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -66,21 +68,21 @@ func stallReaders(b *testing.B, http2 bool) {
 // BenchmarkDistinctPrompts sends prompts that share nothing, each from a new user. The first fifth of them fills the
 // index and the tokenizer's cache, and the second is the baseline.
 func BenchmarkDistinctPrompts(b *testing.B) {
-	b.Run("content", func(b *testing.B) { sendDistinct(b, "content", "") })
-	b.Run("tokens", func(b *testing.B) { sendDistinct(b, "tokens", "tokenizer: {default: 'builtin:sim'}") })
+	b.Run("content", func(b *testing.B) { sendDistinct(b, 35_000, 1, "content", "") })
+	b.Run("tokens", func(b *testing.B) { sendDistinct(b, 100_000, 3, "tokens", "tokenizer: {default: 'builtin:sim'}") })
 }
 
-func sendDistinct(b *testing.B, keys, settings string) {
+func sendDistinct(b *testing.B, total, replicas int, keys, settings string) {
 	const fifths, samples, promptTokens = 5, 20, 300
-	batch := scaled(100_000 / fifths / samples)
+	batch := scaled(total / fifths / samples)
 	prompts := fifths * samples * batch
 	s := newSheet(b, "%d distinct prompts of %d tokens, keyed by %s", prompts, promptTokens, keys)
-	engines := startEngines(b, 3, "--zero-latency")
+	engines := startEngines(b, replicas, "--zero-latency")
 	g, c := startGateway(b, engines, settings), newClient(b, false)
 	idle := g.residentMB()
 
 	errs := make([]error, prompts)
-	var medians [fifths]float64
+	var medians, simulators [fifths]float64
 	for fifth := range fifths {
 		var resident []float64
 		for sample := range samples {
@@ -90,7 +92,7 @@ func sendDistinct(b *testing.B, keys, settings string) {
 			})
 			resident = append(resident, g.residentMB())
 		}
-		medians[fifth] = quantile(resident, 0.5)
+		medians[fifth], simulators[fifth] = quantile(resident, 0.5), engines[0].peakMB()
 	}
 	var list struct{ Models []struct{ Keys string } }
 	if ask(b, http.MethodGet, g.admin+"/admin/models", &list); len(list.Models) != 1 || list.Models[0].Keys != keys {
@@ -104,6 +106,9 @@ func sendDistinct(b *testing.B, keys, settings string) {
 		s.note(fmt.Sprint("median MB during fifth ", fifth+1), median)
 	}
 	s.atMost("the last fifth's memory over the second's", medians[fifths-1]/medians[1], 1.1)
+	s.atMost("MB by which a simulator's peak grew between the two", simulators[fifths-1]-simulators[1], 20)
+	page := g.metrics()
+	s.atMost("blocks in the index over the engines' capacity", page.sum("replica_index_blocks")/page.sum("replica_index_capacity_blocks"), 1)
 }
 
 // BenchmarkLargeUploads sends images of three times the budget for bodies, all at once. A body is held until its answer
@@ -128,8 +133,7 @@ func upload(b *testing.B, with string, reader func(body []byte) io.Reader) {
 	g, c := startGateway(b, engines, settings), newClient(b, false)
 	idle := g.residentMB()
 
-	body := fmt.Appendf(nil, `{"model":%q,"max_tokens":1,"messages":[{"role":"user","content":[`+
-		`{"type":"image_url","image_url":{"url":"data:image/png;base64,%s"}}]}]}`, model, strings.Repeat("A", imageBytes))
+	body := imageBody(imageBytes)
 	errs := make([]error, uploads)
 	paced(uploads, 0, func(i int) {
 		resp, err := c.post(b.Context(), g.url, reader(body))
@@ -145,4 +149,38 @@ func upload(b *testing.B, with string, reader func(body []byte) io.Reader) {
 	s.note("baseline: MB offered", float64(uploads*len(body))/mb)
 	s.atLeast("memory over the budget, as a sign that it was in use", held/budgetMB, 0.4)
 	s.atMost("memory over the budget", held/budgetMB, 1.25)
+}
+
+// BenchmarkTinyChunks sends one body with a chunk for each byte, so six times as much crosses the socket.
+func BenchmarkTinyChunks(b *testing.B) {
+	size := scaled(8<<20) &^ 3
+	s := newSheet(b, "A body of %s MB in chunks of one byte", number(float64(size)/mb))
+	g := startGateway(b, startEngines(b, 1, "--zero-latency"), "")
+	idle := g.residentMB()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(time.Minute))
+	out := bufio.NewWriterSize(conn, 64<<10)
+	fmt.Fprintf(out, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n", chatPath)
+	for _, char := range imageBody(size) {
+		_, _ = out.Write([]byte{'1', '\r', '\n', char, '\r', '\n'}) // Flush reports it
+	}
+	fmt.Fprint(out, "0\r\n\r\n")
+	if err := out.Flush(); err != nil {
+		b.Fatal(err)
+	}
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		b.Fatal(err)
+	}
+	s.none("faults in the answer", []error{chat{answerTokens: 1}.read(resp, nil).err})
+	s.atMost("MB of peak memory above the idle gateway's", g.peakMB()-idle, 10+4*float64(size)/mb)
+}
+
+func imageBody(imageBytes int) []byte {
+	return fmt.Appendf(nil, `{"model":%q,"max_tokens":1,"messages":[{"role":"user","content":[`+
+		`{"type":"image_url","image_url":{"url":"data:image/png;base64,%s"}}]}]}`, model, strings.Repeat("A", imageBytes))
 }

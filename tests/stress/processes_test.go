@@ -4,6 +4,9 @@ package stress
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -78,7 +81,54 @@ func ask(b *testing.B, method, url string, into any) {
 	}
 }
 
+// call returns a request's status and body. It may be used from any goroutine.
+func (c *client) call(method, url, body string) (status int, text []byte, err error) {
+	req, err := http.NewRequest(method, url, strings.NewReader(body))
+	if err != nil {
+		return 0, nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := c.Do(req)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer resp.Body.Close()
+	text, err = io.ReadAll(resp.Body)
+	return resp.StatusCode, text, err
+}
+
+// succeed is call for a request whose status must be 200.
+func (c *client) succeed(method, url, body string) ([]byte, error) {
+	status, text, err := c.call(method, url, body)
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("%s %s: status %d: %.300s", method, url, status, text)
+	}
+	return text, err
+}
+
+// run returns what a command of the binary prints, and the CPU time that it took.
+func run(b *testing.B, stdin string, args ...string) (string, time.Duration) {
+	cmd := exec.Command(*binary, args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	out, err := cmd.Output()
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok && len(out) == 0 {
+		b.Fatalf("inferrail %s: %v: %s", args[0], err, failure.Stderr)
+	} else if err != nil && !ok {
+		b.Fatal(err)
+	}
+	return string(out), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+}
+
 type engine struct{ process }
+
+func (e engine) setFault(name string, on bool) {
+	ask(e.b, map[bool]string{true: http.MethodPut, false: http.MethodDelete}[on], e.url+"/sim/faults/"+name, new(any))
+}
+
+// inTurn is round robin over the engines.
+func inTurn(engines []engine) func(i int) string {
+	return func(i int) string { return engines[i%len(engines)].url }
+}
 
 // startEngines takes the simulator's flags as one would type them.
 func startEngines(b *testing.B, n int, flags string) (engines []engine) {
@@ -133,7 +183,10 @@ func startGateway(b *testing.B, engines []engine, config string) gateway {
 	return g
 }
 
+func (g gateway) at(int) string { return g.url }
+
 type replica struct {
+	ID         string
 	Healthy    bool
 	State      string
 	InFlight   int `json:"in_flight"`
@@ -150,6 +203,12 @@ func (g gateway) replicas() []replica {
 	var list struct{ Replicas []replica }
 	ask(g.b, http.MethodGet, g.admin+"/admin/replicas", &list)
 	return list.Replicas
+}
+
+// replica returns the zero value for an engine that the gateway does not list.
+func (g gateway) replica(e engine) replica {
+	list := append(g.replicas(), replica{ID: e.id()})
+	return list[slices.IndexFunc(list, func(r replica) bool { return r.ID == e.id() })]
 }
 
 func (g gateway) count(matches func(replica) bool) int {

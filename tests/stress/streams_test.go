@@ -24,7 +24,7 @@ func BenchmarkConcurrentStreams(b *testing.B) {
 	engines := startEngines(b, 4, roomyEngine+"--prefill-fixed-ms 0.1 --prefill-token-us 2 --decode-token-ms 200")
 	g, c := startGateway(b, engines, ""), newClient(b, false)
 
-	run := func(firstSeed int, url func(i int) string) (errs []error, most int, took time.Duration) {
+	flood := func(firstSeed int, url func(i int) string) (errs []error, most int, took time.Duration) {
 		var mu sync.Mutex // guards flowing and most
 		flowing := 0
 		add := func(n int) {
@@ -44,16 +44,35 @@ func BenchmarkConcurrentStreams(b *testing.B) {
 		c.CloseIdleConnections()
 		return errs, most, time.Since(began)
 	}
-	directErrs, _, direct := run(0, func(i int) string { return engines[i%len(engines)].url })
+	directErrs, _, direct := flood(0, inTurn(engines))
 	idle := g.residentMB()
-	errs, most, took := run(streams, func(int) string { return g.url })
+	errs, most, took := flood(streams, g.at)
+	var busiest float64
+	for _, e := range engines {
+		busiest = max(busiest, float64(record(e).Finished)/float64(streams)-1/float64(len(engines)))
+	}
 
 	s.exactly("streams between their first event and their last at one time", most, streams)
 	s.none("streams that lacked a token or their end", errs)
 	s.none("baseline: the same, straight to the engines", directErrs)
+	s.atMost("the busiest engine's share of them", busiest, 0.35)
 	s.note("seconds until the last had ended", took.Seconds())
 	s.note("baseline: the same, straight to the engines", direct.Seconds())
 	s.note("kB of the gateway's peak memory for each stream", (g.peakMB()-idle)*1e3/float64(streams))
+}
+
+// BenchmarkOneSimulatorsStreams shows that the simulator is not what limits the other items.
+func BenchmarkOneSimulatorsStreams(b *testing.B) {
+	streams := scaled(2000)
+	s := newSheet(b, "%d concurrent streams straight to one simulator", streams)
+	engines := startEngines(b, 1, roomyEngine+"--max-num-seqs 2048 --prefill-fixed-ms 0.1 --prefill-token-us 2 --decode-token-ms 100")
+	c, errs, began := newClient(b, false), make([]error, streams), time.Now()
+	paced(streams, 0, func(i int) {
+		errs[i] = c.send(b.Context(), engines[0].url, chat{seed: i, promptTokens: 20, answerTokens: 16, stream: true}, nil).err
+	})()
+	s.none("streams that lacked a token or their end", errs)
+	s.note("seconds until the last had ended", time.Since(began).Seconds())
+	s.note("baseline: seconds that the latency model gives one of them", 1.5)
 }
 
 // BenchmarkHangUps has clients leave during the upload, the wait and the stream. An answer that is left would run for

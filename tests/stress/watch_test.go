@@ -3,47 +3,19 @@
 package stress
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"math"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
-)
 
-// echoEngine answers a watching gateway with what a simulator once said, and counts the scrapes. Hundreds of
-// simulators would use up the cores that they share with the gateway, which would then back off and look cheap.
-func echoEngine(b *testing.B, from engine, scrapes *atomic.Int64) engine {
-	pages := map[string][]byte{}
-	for _, path := range []string{"/health", "/metrics", "/v1/models"} {
-		resp, err := http.Get(from.url + path)
-		if err != nil {
-			b.Fatal(err)
-		}
-		pages[path], err = io.ReadAll(resp.Body)
-		if resp.Body.Close(); err != nil {
-			b.Fatal(err)
-		}
-	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		page, known := pages[r.URL.Path]
-		if !known {
-			http.NotFound(w, r)
-			return
-		}
-		if r.URL.Path == "/metrics" {
-			scrapes.Add(1)
-		}
-		w.Header().Set("Content-Length", strconv.Itoa(len(page)))
-		_, _ = w.Write(page)
-	}))
-	b.Cleanup(server.Close)
-	return engine{process{b: b, url: server.URL}}
-}
+	"github.com/inferrail/inferrail/internal/config"
+)
 
 // BenchmarkWatching measures a gateway that has no clients and many engines, whose metrics pages are as large as vLLM's.
 // The baseline is this process, which then fetches the same pages as often with net/http and looks at none.
@@ -66,7 +38,10 @@ func watch(b *testing.B, replicas int) {
 	}
 	scrapes, echoes := make([]atomic.Int64, replicas), make([]engine, replicas)
 	for i := range echoes {
-		echoes[i] = echoEngine(b, engines[i%pageSizes], &scrapes[i])
+		echoes[i] = serve(b, echo(engines[i%pageSizes], func(http.ResponseWriter) bool {
+			scrapes[i].Add(1)
+			return false
+		}))
 	}
 	g := startGateway(b, echoes, "")
 	time.Sleep(settle)
@@ -128,4 +103,62 @@ func watch(b *testing.B, replicas int) {
 	s.none("baseline: fetches that failed", errs)
 	s.note("the gateway over the baseline", cores/plainCores)
 	s.note("MB of the gateway", resident)
+}
+
+// BenchmarkFreshReports reads the age of every engine's report twenty times a second, under load.
+func BenchmarkFreshReports(b *testing.B) {
+	b.Run("3", func(b *testing.B) { watchAges(b, startEngines(b, 3, "--zero-latency"), 1000) })
+	b.Run("64", func(b *testing.B) {
+		original, echoes := echo(startEngines(b, 1, "--zero-latency")[0], nil), make([]engine, max(scaled(64), 2))
+		for i := range echoes {
+			echoes[i] = serve(b, original)
+		}
+		watchAges(b, echoes, 2000)
+	})
+}
+
+func watchAges(b *testing.B, engines []engine, rate int) {
+	s := newSheet(b, "The reports of %d replicas under %d requests a second", len(engines), scaled(rate))
+	g := startGateway(b, engines, "")
+	var ages []float64
+	s.carried(newClient(b, false).offerBeside(b, g, rate, 3*time.Second, brief, 50*time.Millisecond, func() {
+		for _, r := range g.replicas() {
+			ages = append(ages, r.Load.AgeSecs*1e3)
+		}
+	}))
+	s.note("p99 ms of a report's age", quantile(ages, 0.99))
+	s.atMost("ms of the oldest, against load.max_age", quantile(ages, 1), maxAgeMS())
+}
+
+func maxAgeMS() float64 { return config.Default().Load.MaxAge.Seconds() * 1e3 }
+
+// BenchmarkEndlessPages puts one sound engine beside those whose metrics pages are 50 MB long, or never end.
+func BenchmarkEndlessPages(b *testing.B) {
+	const window = 5 * time.Second
+	broken := max(scaled(20), 2)
+	s := newSheet(b, "%d replicas with huge or endless metrics pages", broken)
+	engines := startEngines(b, 1, "--zero-latency")
+	filler := bytes.Repeat([]byte("# filler\n"), 8<<10)
+	var most atomic.Int64
+	for i := range broken {
+		engines = append(engines, serve(b, echo(engines[0], func(w http.ResponseWriter) bool {
+			var sent int64
+			for err := error(nil); err == nil && (i%2 == 0 || sent < 50*mb); sent += int64(len(filler)) {
+				_, err = w.Write(filler)
+			}
+			for old := most.Load(); sent > old && !most.CompareAndSwap(old, sent); {
+				old = most.Load()
+			}
+			return true
+		})))
+	}
+	g := startGateway(b, engines, "")
+	var ages []float64
+	for began := time.Now(); time.Since(began) < window; time.Sleep(20 * time.Millisecond) {
+		ages = append(ages, g.replica(engines[0]).Load.AgeSecs*1e3)
+	}
+	s.atLeast("scrapes that failed", g.metrics().sum("load_scrapes_total", "error"), float64(broken))
+	s.atMost("MB of one page sent: the limit of 4 MiB, and the sockets' buffers", float64(most.Load())/mb, 20)
+	s.atMost("ms of the sound engine's oldest report", quantile(ages, 1), maxAgeMS())
+	s.note("MB of the gateway at its peak", g.peakMB())
 }

@@ -28,13 +28,12 @@ var (
 type Options struct {
 	URL            string // a base URL, with no trailing slash
 	Address        string // if set, the ip:port to connect to, whatever the URL's host
-	APIKey         string // replaces the client's Authorization and X-Api-Key if set
 	HTTP2          bool
 	ConnectTimeout time.Duration
 	IdleTimeout    time.Duration
 	MaxIdle        int
 
-	// Key, if set, is asked for each request, in place of APIKey.
+	// Key, if set, is asked for each request. Unless it is empty, it replaces the client's Authorization and X-Api-Key.
 	Key func() string
 	// TLS, if set, makes the settings of each new connection: the authorities, and our own certificate.
 	TLS func() *tls.Config
@@ -73,7 +72,7 @@ func (c *Client) apiKey() string {
 	if c.options.Key != nil {
 		return c.options.Key()
 	}
-	return c.options.APIKey
+	return ""
 }
 
 // secure makes the TLS handshake on a new connection, and closes that if it fails.
