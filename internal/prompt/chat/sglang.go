@@ -32,7 +32,7 @@ func (r *Renderer) chatSGLang(dst []byte, in *reader, body jsonview.Value) ([]by
 		return dst, in.err
 	}
 	messages, prefix := takeFinalAnswer(messages, continued)
-	out, err := r.applySGLang(dst, t, messages, tools, kwargs)
+	out, err := r.applySGLang(dst, in, t, messages, tools, kwargs)
 	if err != nil {
 		return dst, err
 	}
@@ -40,15 +40,15 @@ func (r *Renderer) chatSGLang(dst []byte, in *reader, body jsonview.Value) ([]by
 	return append(out, prefix...), nil
 }
 
-func (r *Renderer) applySGLang(dst []byte, t *template, messages []jinja.Value, tools jinja.Value, kwargs *jinja.Dict) ([]byte, error) {
+func (r *Renderer) applySGLang(dst []byte, in *reader, t *template, messages []jinja.Value, tools jinja.Value, kwargs *jinja.Dict) ([]byte, error) {
 	kwargs.Set("add_generation_prompt", jinja.Bool(true))
 	kwargs.Set("tools", tools)
-	out, err := r.apply(dst, t, messages, kwargs)
+	out, err := r.apply(dst, in, t, messages, kwargs)
 	if errors.Is(err, jinja.ErrRender) && !tools.IsNone() { // SGLang tries again with the bare functions
 		for i, tool := range tools.Items() {
 			tools.Items()[i] = field(tool, "function")
 		}
-		out, err = r.apply(dst, t, messages, kwargs)
+		out, err = r.apply(dst, in, t, messages, kwargs)
 	}
 	return out, err
 }

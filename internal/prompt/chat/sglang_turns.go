@@ -75,5 +75,5 @@ func (r *Renderer) applyTurns(dst []byte, in *reader, turns []turn, tools jinja.
 		messages[i] = turns[i].message(in, t.wantsParts)
 	}
 	messages, _ = takeFinalAnswer(messages, false)
-	return r.applySGLang(dst, t, messages, tools, kwargs)
+	return r.applySGLang(dst, in, t, messages, tools, kwargs)
 }

@@ -52,14 +52,14 @@ func parseTemplate(o Options, name string) (*template, error) {
 }
 
 // apply is transformers' apply_chat_template. It takes its keywords in kwargs, and changes them and the messages.
-func (r *Renderer) apply(dst []byte, t *template, messages []jinja.Value, kwargs *jinja.Dict) ([]byte, error) {
+func (r *Renderer) apply(dst []byte, in *reader, t *template, messages []jinja.Value, kwargs *jinja.Dict) ([]byte, error) {
 	if len(messages) == 0 {
 		return dst, fmt.Errorf("%w: there are no messages", ErrInvalid)
 	}
 	if _, clash := kwargs.Get("messages"); clash {
 		return dst, fmt.Errorf("%w: a template keyword is named messages", ErrInvalid)
 	}
-	vars := jinja.NewDict(kwargs.Len() + 4)
+	vars := in.dicts.NewDict(kwargs.Len() + 4)
 	vars.Set("messages", jinja.List(messages))
 	vars.Set("tools", jinja.None())
 	vars.Set("documents", jinja.None())

@@ -33,7 +33,7 @@ func (r *Renderer) chatVLLM(dst []byte, in *reader, body jsonview.Value) ([]byte
 	if in.err != nil {
 		return dst, in.err
 	}
-	return r.apply(dst, t, withoutDeveloper(messages, t), kwargs)
+	return r.apply(dst, in, t, withoutDeveloper(messages, t), kwargs)
 }
 
 // settings are the fields of a request that become template keywords, whichever API it came by.
@@ -64,7 +64,7 @@ func (r *Renderer) templateForKwargs(in *reader, kwargs *jinja.Dict) (*template,
 // kwargsVLLM merges the template's keywords, weakest first: the server's defaults, the tools, the request's
 // chat_template_kwargs, and the request's own fields.
 func (r *Renderer) kwargsVLLM(in *reader, body jsonview.Value, s settings) *jinja.Dict {
-	kwargs := jinja.NewDict(r.defaults.Len() + 3)
+	kwargs := in.dicts.NewDict(r.defaults.Len() + 3)
 	merge := func(name string, v jinja.Value) {
 		if text, _ := v.Text(); !v.IsNone() && text != "auto" {
 			kwargs.Set(name, v)

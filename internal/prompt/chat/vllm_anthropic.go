@@ -53,7 +53,7 @@ func (r *Renderer) anthropicVLLM(dst []byte, in *reader, body jsonview.Value) ([
 	if in.err != nil {
 		return dst, in.err
 	}
-	return r.apply(dst, t, c.messages, kwargs)
+	return r.apply(dst, in, t, c.messages, kwargs)
 }
 
 // anthropicEffort returns the reasoning effort that a Messages body amounts to, or "".

@@ -39,7 +39,7 @@ func (r *Renderer) responsesVLLM(dst []byte, in *reader, body jsonview.Value) ([
 	if in.err != nil {
 		return dst, in.err
 	}
-	return r.apply(dst, t, withoutDeveloper(c.messages, t), kwargs)
+	return r.apply(dst, in, t, withoutDeveloper(c.messages, t), kwargs)
 }
 
 // responsesInput returns a Responses body's input, and notes a fault unless all of the prompt is in the body.

@@ -20,6 +20,7 @@ type state struct {
 	given  []Value // the values of Template.reads
 	stack  []Value // the arguments of calls in progress
 	text   []byte  // holds built strings, none of which outlives the rendering
+	root   frame
 	frame  *frame
 	now    func() time.Time
 	line   int
@@ -50,8 +51,9 @@ func (s *state) release() {
 		s.stack = nil
 	}
 	clear(s.given)
+	clear(s.root.slots)
 	clear(s.stack[:cap(s.stack)])
-	*s = state{given: s.given[:0], stack: s.stack[:0], text: s.text[:0]}
+	*s = state{given: s.given[:0], stack: s.stack[:0], text: s.text[:0], root: frame{slots: s.root.slots[:0]}}
 	states.Put(s)
 }
 

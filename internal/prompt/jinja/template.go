@@ -73,7 +73,8 @@ func (t *Template) Render(dst []byte, vars *Dict, now func() time.Time) (out []b
 		}
 		s.given = append(s.given, v)
 	}
-	s.frame = &frame{slots: make([]Value, t.root.slots)}
+	s.root.slots = slices.Grow(s.root.slots, t.root.slots)[:t.root.slots]
+	s.frame = &s.root
 	s.runBlock(t.root.body)
 	return s.out, nil
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // Limits on a document. MaxValues leaves room for a prompt of four million token ids, and keeps the notes to 64 MiB.
@@ -18,6 +19,9 @@ const (
 	MaxDepth  = 512
 	MaxValues = 4 << 20
 )
+
+// firstNodes are enough for a chat of a few messages, however long.
+const firstNodes = 32
 
 type document struct {
 	src   []byte
@@ -37,7 +41,7 @@ func Parse(src []byte) (Value, error) {
 	if len(src) > math.MaxInt32 {
 		return Value{}, errors.New("it is larger than 2 GiB")
 	}
-	s := scanner{src: src, nodes: make([]node, 0, min(32+len(src)/256, 4096))} // about what a conversation has
+	s := scanner{src: src, nodes: make([]node, 0, firstNodes)}
 	s.skip("\xef\xbb\xbf")
 	if err := s.value(0); err != nil {
 		return Value{}, err
@@ -55,7 +59,10 @@ type scanner struct {
 }
 
 func (s *scanner) value(depth int) error {
-	if len(s.nodes) == MaxValues {
+	switch len(s.nodes) {
+	case firstNodes:
+		s.nodes = slices.Grow(s.nodes, min((len(s.src)-s.pos)/256, 4096)) // about what a conversation has
+	case MaxValues:
 		return fmt.Errorf("it holds more than %d values", MaxValues)
 	}
 	s.skipSpace()

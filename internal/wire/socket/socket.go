@@ -3,7 +3,8 @@
 //
 // The sockets never block, but the runtime treats every call as one that might: it wakes its monitor thread, which hands
 // the processor to another thread if the call lasts 20 µs, as writing a prompt does. A proxy does little else than such
-// calls. Waiting for a socket, deadlines and closing remain the net package's.
+// calls. Waiting for a socket, deadlines and closing remain the net package's. The price is that the monitor, which also
+// interrupts a goroutine that computes for long, may sleep on until the process's next timer.
 package socket
 
 import "net"
