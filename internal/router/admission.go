@@ -114,5 +114,3 @@ func (r *Router) noteEnded(now time.Duration, l *Lease, outcome Outcome, usage f
 		t.crowding.Observe(now, tpot, a.tpot, float64(a.crowd+t.InFlight())/2)
 	}
 }
-
-func (r *Router) noteBooked(time.Duration, decision, *Lease, time.Duration) {}

@@ -83,7 +83,6 @@ func (r *Router) book(now time.Duration, d decision, waited time.Duration) (l *L
 	} else {
 		l = r.bookLegs(now, d, work)
 	}
-	r.noteBooked(now, d, l, waited)
 	return l
 }
 

@@ -80,6 +80,9 @@ func (r *Router) offer(now time.Duration, req *Request, targets []*target, w wan
 	if outside > 0 {
 		r.guessOutsideLoad(now, outside)
 	}
+	if len(r.peers.heard) > 0 {
+		r.guessUnheardLoad(now)
+	}
 	if refusing {
 		r.rationRefusers(req.Pool)
 	}

@@ -31,7 +31,7 @@ func (o *outbox) add(l *Lease, prompt *kv.Prompt) {
 	halves := appendHalves(appendHalves(make([]uint64, 0, size), blocks), links)
 	o.blocks, o.leases = o.blocks+size, append(o.leases, l)
 	o.placements = append(o.placements, Placement{
-		Target: l.leg.target.Key, Tokens: prompt.Tokens, BlockTokens: prompt.BlockTokens,
+		Target: l.leg.target.Key, Serial: l.leg.target.Window().Newest, Tokens: prompt.Tokens, BlockTokens: prompt.BlockTokens,
 		Blocks: halves[:len(blocks):len(blocks)], Outline: halves[len(blocks):],
 	})
 }
@@ -52,8 +52,11 @@ func (r *Router) Export(now time.Duration) (news News, dropped int) {
 		if own := t.Own(now); own.InFlight > 0 || t.waiting > 0 {
 			news.Loads = append(news.Loads, PeerLoad{
 				Target: t.Key, InFlight: own.InFlight, Prefilling: own.Prefilling, Pending: own.Pending,
-				Waiting: t.waiting, WaitingPrice: t.waitingPrice,
+				Waiting: t.waiting, WaitingPrice: t.waitingPrice, Newest: t.Window().Newest, Open: t.Window().Open,
 			})
+			if first := t.first(); first != nil && first.tenant.Alone() {
+				news.Loads[len(news.Loads)-1].TurnIn = min(max(first.turn-now+turnOffset, 1), maxPeerTime)
+			}
 		}
 	}
 	o := &r.peers.outbox

@@ -11,10 +11,15 @@ import (
 const (
 	// PeerTTL is how long another gateway's load is believed after its latest news.
 	PeerTTL = time.Second
+	// peerQueueTTL is the same for its prefills and its waiters, which are soon over, and hold our own requests back.
+	peerQueueTTL = 250 * time.Millisecond
 	// MaxPeers is how many other gateways are listened to at once.
 	MaxPeers = 64
 	// MaxPlacementBlocks is how much of a prompt other gateways are told of.
 	MaxPlacementBlocks = 1 << 14
+
+	// turnOffset makes every turn a positive number.
+	turnOffset = maxPeerTime / 2
 
 	// Limits on what is believed of another gateway, far above what any says and low enough for sums.
 	maxPeerCount  = 1 << 20
@@ -37,15 +42,22 @@ type PeerLoad struct {
 	Pending      int // streams that have no first event yet
 	Waiting      int // in the gateway's queue
 	WaitingPrice time.Duration
+	// TurnIn is how far ahead the turn of its first waiter lies, plus turnOffset. It is 0 if that one claims no place.
+	TurnIn time.Duration
+
+	// Bit i of Open is set if the placement whose Serial is Newest - i is in flight.
+	Newest uint32
+	Open   uint64
 }
 
 func (l *PeerLoad) sound() bool {
-	return within(maxPeerCount, l.InFlight, l.Prefilling, l.Pending, l.Waiting) && within(maxPeerTime, l.WaitingPrice)
+	return within(maxPeerCount, l.InFlight, l.Prefilling, l.Pending, l.Waiting) && within(maxPeerTime, l.WaitingPrice, l.TurnIn)
 }
 
 // Placement is a prompt that a gateway has sent to a target.
 type Placement struct {
 	Target              uint64 // its Key
+	Serial              uint32 // counts the gateway's requests there, from 1
 	Tokens, BlockTokens int
 	Blocks, Outline     []uint64      // the half of each hash that the index keeps
 	Price               time.Duration // of its prefill; 0 if that is over, or is another target's
@@ -68,17 +80,20 @@ type peers struct {
 	heard  []*peer
 	due    time.Duration // none of them expires before
 	byKey  map[uint64]*target
+	homes  homes
 	outbox outbox
 
 	// Scratch space.
-	guest   fleet.Guest
-	tallies []fleet.Tally
+	guest fleet.Guest
+	loads []PeerLoad // by slot
 }
 
 type peer struct {
 	name    string
-	expires time.Duration
-	guests  []fleet.Guests // by slot
+	heardAt time.Duration
+	stale   bool            // its queue is no longer believed
+	guests  []fleet.Guests  // by slot
+	turns   []time.Duration // and again: of its first waiter there
 }
 
 // Join makes the router one of several, under a name that no other has. From then on Export has its placements.
@@ -103,6 +118,7 @@ func (r *Router) Host(now time.Duration, from string, placements []Placement) (i
 	if p == nil {
 		return len(placements)
 	}
+	r.peers.homes.heardOf(now, len(placements))
 	return r.place(now, placements, func(t *target, g *fleet.Guest) { t.Host(now, &p.guests[t.Cache.Slot()], g) })
 }
 
@@ -120,7 +136,7 @@ func (r *Router) place(now time.Duration, placements []Placement, record func(*t
 			continue
 		}
 		g.Blocks, g.Outline = appendHashes(g.Blocks[:0], p.Blocks), appendHashes(g.Outline[:0], p.Outline)
-		g.Tokens, g.BlockTokens, g.Price, g.Sent = p.Tokens, p.BlockTokens, p.Price, now-p.Age
+		g.Tokens, g.BlockTokens, g.Price, g.Sent, g.Serial = p.Tokens, p.BlockTokens, p.Price, now-p.Age, p.Serial
 		record(t, g)
 	}
 	return ignored
@@ -143,24 +159,25 @@ func (r *Router) Count(now time.Duration, from string, loads []PeerLoad) (ignore
 }
 
 func (r *Router) count(now time.Duration, p *peer, loads []PeerLoad) (ignored int) {
-	tallies := slices.Grow(r.peers.tallies[:0], len(p.guests))[:len(p.guests)]
-	clear(tallies)
+	bySlot := slices.Grow(r.peers.loads[:0], len(p.guests))[:len(p.guests)]
+	clear(bySlot)
 	for i := range loads {
-		l := &loads[i]
-		if t := r.peers.byKey[l.Target]; t == nil || !l.sound() {
+		if t := r.peers.byKey[loads[i].Target]; t == nil || !loads[i].sound() {
 			ignored++
 		} else {
-			tallies[t.Cache.Slot()] = fleet.Tally{
-				InFlight: l.InFlight, Prefilling: l.Prefilling, Pending: l.Pending, Waiting: l.Waiting, WaitingPrice: l.WaitingPrice,
-			}
+			bySlot[t.Cache.Slot()] = loads[i]
 		}
 	}
-	for slot := range tallies {
-		if t := r.targets[slot]; t.Count(now, &p.guests[slot], tallies[slot]) && t.waiting > 0 {
-			t.recheckAt = now // but not before the whole of the news is in
+	for slot := range bySlot {
+		l, t := &bySlot[slot], r.targets[slot]
+		tally := fleet.Tally{InFlight: l.InFlight, Prefilling: l.Prefilling, Pending: l.Pending, Waiting: l.Waiting, WaitingPrice: l.WaitingPrice}
+		if p.turns[slot] = fleet.Never; l.TurnIn > 0 && l.Waiting > 0 {
+			p.turns[slot] = now + l.TurnIn - turnOffset
 		}
+		t.Count(now, &p.guests[slot], tally, fleet.Window{Newest: l.Newest, Open: l.Open})
+		t.recheckAt = now // its waiters get another look once the whole of the news is in
 	}
-	r.peers.tallies = tallies
+	r.peers.loads = bySlot
 	return ignored
 }
 
@@ -176,7 +193,10 @@ func (r *Router) hear(now time.Duration, name string) *peer {
 		all.heard = append(all.heard, &peer{name: name})
 	}
 	p := all.heard[i]
-	p.expires, p.guests = now+PeerTTL, append(p.guests, make([]fleet.Guests, len(r.targets)-len(p.guests))...)
+	p.heardAt, p.stale, all.due = now, false, min(all.due, now+peerQueueTTL)
+	for len(p.guests) < len(r.targets) {
+		p.guests, p.turns = append(p.guests, fleet.Guests{}), append(p.turns, fleet.Never)
+	}
 	return p
 }
 
@@ -189,10 +209,20 @@ func (r *Router) expirePeers(now time.Duration) {
 	if len(r.peers.heard) == 0 || now < r.peers.due {
 		return
 	}
-	r.dropPeers(now, func(p *peer) bool { return p.expires <= now })
-	r.peers.due = now + PeerTTL
+	r.dropPeers(now, func(p *peer) bool { return now >= p.heardAt+PeerTTL })
+	r.peers.due = fleet.Never
 	for _, p := range r.peers.heard {
-		r.peers.due = min(r.peers.due, p.expires)
+		if !p.stale && now >= p.heardAt+peerQueueTTL {
+			p.stale = true
+			for slot := range p.guests {
+				t := r.targets[slot]
+				t.Doubt(now, &p.guests[slot])
+				p.turns[slot], t.recheckAt = fleet.Never, now
+			}
+		}
+		if r.peers.due = min(r.peers.due, p.heardAt+PeerTTL); !p.stale {
+			r.peers.due = min(r.peers.due, p.heardAt+peerQueueTTL)
+		}
 	}
 }
 
@@ -201,7 +231,11 @@ func (r *Router) dropPeers(now time.Duration, gone func(*peer) bool) {
 		if !gone(p) {
 			return false
 		}
-		r.count(now, p, nil)
+		for slot := range p.guests {
+			t := r.targets[slot]
+			t.Unhost(now, &p.guests[slot])
+			t.recheckAt = now
+		}
 		return true
 	})
 }
@@ -210,17 +244,18 @@ func (all *peers) add(t *target) {
 	if all.byKey == nil {
 		all.byKey = map[uint64]*target{}
 	}
-	all.byKey[t.Key] = t
+	all.byKey[t.Key], all.homes.seats = t, nil
 }
 
 // remove clears a target's slot for the next one.
 func (all *peers) remove(now time.Duration, t *target) {
-	if all.byKey[t.Key] == t {
+	if all.homes.seats = nil; all.byKey[t.Key] == t {
 		delete(all.byKey, t.Key)
 	}
 	for _, p := range all.heard {
 		if slot := t.Cache.Slot(); slot < len(p.guests) {
-			t.Count(now, &p.guests[slot], fleet.Tally{})
+			t.Unhost(now, &p.guests[slot])
+			p.turns[slot] = fleet.Never
 		}
 	}
 }

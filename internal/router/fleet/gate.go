@@ -38,7 +38,7 @@ func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
 	queued, _ := t.Queued(now)
 	p, delay := &t.prefills, t.speed.Delay()
 	allowed := standingPrefill + t.speed.Quickest()
-	if p.streams+t.peers.Pending == 0 || cost.Scale(queued, delay) <= allowed {
+	if p.streams-p.guests+t.peers.Pending == 0 || cost.Scale(queued, delay) <= allowed {
 		return now
 	}
 	excess := p.price - cost.Scale(allowed, 1/delay)

@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
@@ -27,6 +29,37 @@ func (a *Tally) add(b Tally, sign int) {
 	a.WaitingPrice += time.Duration(sign) * b.WaitingPrice
 }
 
+// Window says which of the latest 64 requests that a gateway has sent to a target are still in flight.
+type Window struct {
+	Newest uint32 // the serial of the last; they count from 1, and wrap
+	Open   uint64 // bit i is for the one that came i before it
+}
+
+func (w *Window) open() (serial uint32) {
+	w.Newest, w.Open = w.Newest+1, w.Open<<1|1
+	return w.Newest
+}
+
+// bit is 0 for a request that has left the window, or has no serial.
+func (w *Window) bit(serial uint32) uint64 { return uint64(min(serial, 1)) << (w.Newest - serial) }
+
+// Window returns that of this gateway's requests.
+func (t *Target) Window() Window { return t.window }
+
+// StartedWithin counts this gateway's requests of the last short span that are still in prefill, up to a few.
+func (t *Target) StartedWithin(now, span time.Duration) (n int) {
+	const few = 8
+	if now-t.startedAt >= span {
+		return 0
+	}
+	for w, seen := t.prefills.tail, 0; w != nil && now-w.sent < span && seen < few; w, seen = w.prev, seen+1 {
+		if !w.guest {
+			n++
+		}
+	}
+	return n
+}
+
 // Own counts this gateway's requests on the target.
 func (t *Target) Own(now time.Duration) Tally {
 	t.Drain(now)
@@ -36,9 +69,8 @@ func (t *Target) Own(now time.Duration) Tally {
 // Peers counts those of all other gateways. The caller must not change it.
 func (t *Target) Peers() *Tally { return &t.peers }
 
-// Guests is one other gateway's work on a target. That gateway says what it has sent and how much is left, and not which
-// requests have ended, so they are taken to end in order. Its prefills queue with our own, as work that shows nothing.
-// The zero value is none.
+// Guests is one other gateway's work on a target. Its prefills queue with our own, and end when it says so. The zero
+// value is none.
 type Guests struct {
 	tally Tally
 	works []*Work // oldest first
@@ -50,11 +82,12 @@ type Guest struct {
 	Tokens, BlockTokens int
 	Price               time.Duration // 0 if it needs no more prefill there
 	Sent                time.Duration
+	Serial              uint32
 }
 
 func (t *Target) record(g *Guest) *Work {
 	return &Work{
-		Price: g.Price, guest: true, sent: g.Sent,
+		Price: g.Price, Stream: true, guest: true, sent: g.Sent, serial: g.Serial,
 		blocks:  t.Cache.Record(g.Blocks, g.BlockTokens, index.Uncounted),
 		outline: t.Outlines.Record(g.Outline, 1+g.Tokens/max(len(g.Outline), 1), index.Uncounted),
 	}
@@ -66,7 +99,8 @@ func (t *Target) Recall(now time.Duration, g *Guest) { t.dismiss(now, t.record(g
 // Host records a prompt, which stays in use until Count shows it to have ended.
 func (t *Target) Host(now time.Duration, guests *Guests, g *Guest) {
 	if len(guests.works) == maxGuests {
-		t.keepNewest(now, guests, maxGuests-1)
+		t.dismiss(now, guests.works[0])
+		guests.works = slices.Delete(guests.works, 0, 1)
 	}
 	w := t.record(g)
 	if guests.works = append(guests.works, w); g.Price > 0 {
@@ -76,12 +110,28 @@ func (t *Target) Host(now time.Duration, guests *Guests, g *Guest) {
 	}
 }
 
-// Count takes the other gateway's latest tally, and reports whether it differs from the one before.
-func (t *Target) Count(now time.Duration, guests *Guests, tally Tally) bool {
-	if tally == guests.tally && len(guests.works) == 0 {
-		return false
+// Count takes the other gateway's latest tally.
+func (t *Target) Count(now time.Duration, guests *Guests, tally Tally, window Window) {
+	if len(guests.works) > 0 {
+		t.dismissEnded(now, guests, tally.InFlight, window)
 	}
-	t.keepNewest(now, guests, tally.InFlight)
+	t.recount(now, guests, tally)
+}
+
+// Doubt keeps of the other gateway's last tally only the requests in flight, as though all had their first tokens.
+func (t *Target) Doubt(now time.Duration, guests *Guests) {
+	t.recount(now, guests, Tally{InFlight: guests.tally.InFlight})
+}
+
+// Unhost drops the other gateway's load. What is left of it counts as outside load from now on.
+func (t *Target) Unhost(now time.Duration, guests *Guests) {
+	n := guests.tally.InFlight
+	t.Count(now, guests, Tally{}, Window{})
+	t.peak.current, t.peak.last = max(t.peak.current-n, 0), max(t.peak.last-n, 0)
+	t.outside = t.unexplained(now)
+}
+
+func (t *Target) recount(now time.Duration, guests *Guests, tally Tally) {
 	for i, left := len(guests.works)-1, tally.Prefilling; i >= 0 && t.prefills.guests > 0; i-- {
 		if w := guests.works[i]; w.queued {
 			if left--; left < 0 {
@@ -91,7 +141,7 @@ func (t *Target) Count(now time.Duration, guests *Guests, tally Tally) bool {
 	}
 	was := guests.tally
 	if tally == was {
-		return false
+		return
 	}
 	t.peak.recent(now, t.InFlight())
 	t.peers.add(was, -1)
@@ -101,16 +151,27 @@ func (t *Target) Count(now time.Duration, guests *Guests, tally Tally) bool {
 	guests.tally = tally
 	// The engine's report may have told of these requests first.
 	t.outside = min(t.outside, t.unexplained(now))
-	return true
 }
 
-func (t *Target) keepNewest(now time.Duration, guests *Guests, n int) {
-	ended := guests.works[:max(len(guests.works)-n, 0)]
-	for _, w := range ended {
-		t.dismiss(now, w)
+// dismissEnded takes the requests that have left the window to end in order.
+func (t *Target) dismissEnded(now time.Duration, guests *Guests, inFlight int, window Window) {
+	surplus := bits.OnesCount64(window.Open) - inFlight
+	for _, w := range guests.works {
+		if window.bit(w.serial) == 0 {
+			surplus++
+		}
 	}
-	clear(ended)
-	guests.works = guests.works[len(ended):]
+	guests.works = slices.DeleteFunc(guests.works, func(w *Work) bool {
+		bit := window.bit(w.serial)
+		if bit == 0 {
+			surplus--
+		}
+		ended := inFlight == 0 || bit == 0 && surplus >= 0 || bit != 0 && window.Open&bit == 0
+		if ended {
+			t.dismiss(now, w)
+		}
+		return ended
+	})
 }
 
 // dismiss ends a guest's stay. One that would displace half the cache, and ends before it can have been computed, is taken

@@ -106,7 +106,7 @@ func (t *Target) drainUnseen(now time.Duration) {
 // finishUnseenBefore finishes the unseen work just ahead of a stream that has its first token, since engines serve in
 // order of arrival. It returns that work's price.
 func (t *Target) finishUnseenBefore(now time.Duration, w *Work) (price time.Duration) {
-	for w.prev != nil && !w.prev.Stream {
+	for w.prev != nil && (!w.prev.Stream || w.prev.guest) {
 		price += w.prev.Price
 		t.finishPrefill(now, w.prev)
 	}

@@ -25,6 +25,7 @@ type Target struct {
 	busyUntil   time.Duration // when the work sent so far would end if it ran at its price
 	loadExpires time.Duration
 	observedAt  time.Duration // of speed's latest sample
+	startedAt   time.Duration // when this gateway last sent it work
 	peers       Tally
 	prefills    prefills
 	load        Load
@@ -35,6 +36,7 @@ type Target struct {
 	Outlines                *index.Cache // the same prompts by outline, apart so that they take no room from the blocks
 	pending                 int          // streams with no first event yet
 	unanswered              int          // requests with no first byte yet, streamed or not
+	window                  Window
 	loadAt                  time.Duration
 	reported, capacityKnown bool
 	peak                    peak
@@ -144,9 +146,10 @@ type Work struct {
 	sent, ahead          time.Duration // when it was sent, and the price of what was queued then
 	answered             bool
 	queued               bool
-	guest                bool  // another gateway sent it
-	awaiting             bool  // it is Remote, and that prefill has not ended
-	prev, next           *Work // among the target's prefills
+	serial               uint32 // in its gateway's Window
+	guest                bool   // another gateway sent it
+	awaiting             bool   // it is Remote, and that prefill has not ended
+	prev, next           *Work  // among the target's prefills
 	olderOwed, newerOwed *Work
 	blocks, outline      index.Pin
 
@@ -174,7 +177,7 @@ func (t *Target) Start(now time.Duration, w *Work, prompt *kv.Prompt, cached int
 	}
 	w.outline = t.Outlines.Record(links, 1+prompt.Tokens/max(len(links), 1), serial)
 	w.ahead, _ = t.Queued(now)
-	w.sent = now
+	w.sent, w.serial, t.startedAt = now, t.window.open(), now
 	if w.awaiting = w.Remote; !w.Remote {
 		t.prefills.insert(w)
 		t.busyUntil = max(t.busyUntil, now) + w.Price
@@ -235,6 +238,7 @@ func (t *Target) End(now time.Duration, w *Work, computed, served bool) {
 	}
 	t.Outlines.Release(&w.outline, computed)
 	t.peak.recent(now, t.InFlight())
+	t.window.Open &^= t.window.bit(w.serial)
 	t.inFlight--
 	t.Replica.inFlight--
 }

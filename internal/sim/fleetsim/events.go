@@ -16,8 +16,7 @@ const (
 	scrapeReturns
 	batchArrives
 	replayReturns
-	newsLeaves
-	newsArrives
+	exchanges
 	tick
 )
 
@@ -32,7 +31,6 @@ type event struct {
 	replica *replica
 	view    *view
 	gateway *gateway
-	letter  *letter
 }
 
 func (e *event) before(other *event) bool {

@@ -32,8 +32,9 @@ type Config struct {
 	Seed    uint64
 	Roles   []fleet.Role // one for each engine; nil if all have both
 
-	Gateways int  // behind a random splitter; 0 is 1
-	Isolated bool // they tell one another nothing
+	Gateways int           // behind a random splitter; 0 is 1
+	Isolated bool          // they tell one another nothing
+	ShareGap time.Duration // between their exchanges of news; 0 is 25 ms
 	// Tune, if set, changes each router's settings from the defaults.
 	Tune func(*router.Config)
 
@@ -118,6 +119,9 @@ func newRun(c Config, requests []workload.Request) (*run, error) {
 	if c.Hop == 0 {
 		c.Hop = defaultHop
 	}
+	if c.ShareGap <= 0 {
+		c.ShareGap = defaultShareGap
+	}
 	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(c.Seed, n)) }
 	r := &run{
 		Config: c, Result: Result{Samples: make([]measure.Sample, len(requests))},
@@ -170,8 +174,6 @@ func (r *run) handle(e event) {
 		r.admit(e.call, e.call.lease.Prefill, &e.call.prefill, prefillReturns)
 	case scrapeStarts:
 		r.scrape(e.view)
-	case newsLeaves:
-		r.share(e.gateway)
 	default:
 		g := r.gatewayFor(&e)
 		r.tell(g, &e)
@@ -208,8 +210,8 @@ func (r *run) tell(g *gateway, e *event) {
 		r.receive(e.view, e.request)
 	case replayReturns:
 		r.replayed(e.view)
-	case newsArrives:
-		g.Import(r.now, e.letter.from, e.letter.news)
+	case exchanges:
+		r.exchange(g)
 	case tick:
 		if r.now == g.tickAt { // otherwise another deadline has replaced this one
 			g.tickAt = fleet.Never

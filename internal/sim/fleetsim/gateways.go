@@ -2,6 +2,7 @@ package fleetsim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
@@ -10,11 +11,11 @@ import (
 )
 
 const (
-	// A gateway sends its news every shareGap. Each other gateway gets it from 1 ms to shareDelay later, or with a
-	// chance of shareLoss never.
-	shareGap, shareDelay = 50 * time.Millisecond, 30 * time.Millisecond
-	shareLoss            = 0.02
-	// For the last outageLength of every outageGap, no news gets through at all.
+	// As with a real store, a gateway leaves its news and collects the others' in one exchange, every defaultShareGap. News
+	// can be collected storeDelay after it was left. A share shareLoss of the exchanges fail.
+	defaultShareGap, storeDelay = 25 * time.Millisecond, time.Millisecond
+	shareLoss                   = 0.02
+	// For the last outageLength of every outageGap they all do.
 	outageGap, outageLength = time.Minute, 2 * time.Second
 )
 
@@ -24,6 +25,7 @@ type gateway struct {
 	name   string
 	pool   *router.Pool
 	tickAt time.Duration // of the earliest tick on the heap
+	inbox  []letter      // in the store
 }
 
 // view is one gateway's handle on one engine. Each gateway scrapes it and follows its events for itself.
@@ -35,10 +37,11 @@ type view struct {
 	feed    feed
 }
 
-// letter is news on its way.
+// letter is a gateway's news, and when it left.
 type letter struct {
+	router.News
 	from string
-	news router.News
+	left time.Duration
 }
 
 func (r *run) addGateway() error {
@@ -61,7 +64,7 @@ func (r *run) addGateway() error {
 	g.SetMembers(pool, members)
 	if r.Gateways > 1 && !r.Isolated {
 		g.Join(g.name)
-		r.events.push(event{at: time.Duration(r.shareRandom.Int64N(int64(shareGap))), kind: newsLeaves, gateway: g})
+		r.events.push(event{at: time.Duration(r.shareRandom.Int64N(int64(r.ShareGap))), kind: exchanges, gateway: g})
 	}
 	return nil
 }
@@ -71,19 +74,27 @@ func (r *run) gatewayOf(request int) *gateway {
 	return r.gateways[kv.Mix(kv.Mix(^r.Seed)+uint64(request))%uint64(len(r.gateways))]
 }
 
-func (r *run) share(g *gateway) {
-	r.events.push(event{at: r.now + shareGap, kind: newsLeaves, gateway: g})
-	news, _ := g.Export(r.now)
-	if r.now%outageGap >= outageGap-outageLength {
+func (r *run) exchange(g *gateway) {
+	r.events.push(event{at: r.now + r.ShareGap, kind: exchanges, gateway: g})
+	if r.now%outageGap >= outageGap-outageLength || r.shareRandom.Float64() < shareLoss {
 		return
 	}
-	l := &letter{g.name, news}
+	news, _ := g.Export(r.now)
 	for _, other := range r.gateways {
-		if other != g && r.shareRandom.Float64() >= shareLoss {
-			delay := time.Millisecond + time.Duration(r.shareRandom.Int64N(int64(shareDelay-time.Millisecond)))
-			r.events.push(event{at: r.now + delay, kind: newsArrives, gateway: other, letter: l})
+		if other != g {
+			other.inbox = append(other.inbox, letter{news, g.name, r.now})
 		}
 	}
+	read := 0
+	for ; read < len(g.inbox) && g.inbox[read].left+storeDelay <= r.now; read++ {
+		l := g.inbox[read]
+		l.Placements = slices.Clone(l.Placements)
+		for i := range l.Placements {
+			l.Placements[i].Age += r.now - l.left
+		}
+		g.Import(r.now, l.from, l.News)
+	}
+	g.inbox = slices.Delete(g.inbox, 0, read)
 }
 
 // serveTickets does what a router asks of its caller after every call.
