@@ -60,6 +60,8 @@ func (m *Margin) Value() time.Duration { return m.margin }
 const (
 	// crowdMemory is roughly how many answers a Crowding remembers, and minCrowdSamples how many it needs.
 	crowdMemory, minCrowdSamples = 32, 8
+	// minCrowd requests are always allowed.
+	minCrowd = 2
 	// slowFor is how long an answer near its objective is grounds for a limit.
 	slowFor = 30 * time.Second
 	// crowdErrors is how many mean errors an answer is aimed below its objective, so that about 3% are over.
@@ -72,6 +74,7 @@ type Crowding struct {
 	crowd, tpot float64 // decaying sums
 	error       float64 // of the difference between an answer's time and what those two made of its crowd
 	quickest    time.Duration
+	triedEmpty  bool
 	slowUntil   time.Duration
 }
 
@@ -80,20 +83,22 @@ func (c *Crowding) Observe(now, tpot, objective time.Duration, crowd float64) {
 	if c.samples++; c.samples == 1 || tpot < c.quickest {
 		c.quickest = tpot
 	}
+	c.triedEmpty = c.triedEmpty || crowd <= minCrowd
 	c.crowd += crowd - c.crowd/crowdMemory
 	c.tpot += float64(tpot) - c.tpot/crowdMemory
 	c.error += math.Abs(float64(tpot)-crowd*c.tpot/c.crowd) - c.error/crowdMemory
-	if tpot > objective || (now < c.slowUntil && tpot > objective*3/4) {
+	if tpot > objective || (now < c.slowUntil && near(tpot, objective)) {
 		c.slowUntil = now + slowFor
 	}
 }
 
 // Full reports whether one more request would put answers past the objective. That takes an answer that was past it.
-// Where even the quickest answer was near the objective, holding requests back would gain nothing, and half as much
-// again as that one is allowed.
+// A target that has been tried nearly empty, and has never been well within the objective, gains nothing by a limit.
 func (c *Crowding) Full(now, objective time.Duration, inFlight int) bool {
-	if now >= c.slowUntil || c.samples < minCrowdSamples || inFlight < 2 {
+	if now >= c.slowUntil || c.samples < minCrowdSamples || inFlight < minCrowd || (c.triedEmpty && near(c.quickest, objective)) {
 		return false
 	}
-	return float64(inFlight+1)*(c.tpot+crowdErrors*c.error) > c.crowd*float64(max(objective, c.quickest*3/2))
+	return float64(inFlight+1)*(c.tpot+crowdErrors*c.error) > c.crowd*float64(objective)
 }
+
+func near(tpot, objective time.Duration) bool { return tpot > objective-objective/4 }

@@ -137,6 +137,9 @@ func (t *Tenant) Claim(weight int) float64 {
 	return float64(max(weight, 1)) * classShare(t.key.class)
 }
 
+// Class is from 0 to Classes - 1.
+func (t *Tenant) Class() int { return t.key.class }
+
 // Same reports whether two accounts, with any pools, are one tenant's.
 func (t *Tenant) Same(other *Tenant) bool { return t.key == other.key }
 
