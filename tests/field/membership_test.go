@@ -1,6 +1,7 @@
 package field_test
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -26,6 +27,12 @@ func inEveryDirectory(t *testing.T, scenario func(t testing.TB, d directory, fac
 	}, func(t *testing.T, open func(testing.TB) directory) {
 		hurried(t, dnsFactor, func(t testing.TB, factor float64) { scenario(t, open(t), factor) })
 	})
+}
+
+func (g *gateway) awaitDiscoveryFailing(value int) {
+	g.t.Helper()
+	want := []string{fmt.Sprint(`inferrail_discovery_failing{group="pods"} `, value)}
+	eventually(g.t, want[0], func() bool { return slices.Equal(g.series("inferrail_discovery_failing"), want) })
 }
 
 func TestRollingEveryEngineLosesNoRequest(t *testing.T) {
@@ -88,6 +95,7 @@ func TestMembershipConvergesAfterChangesThatWereNotHeard(t *testing.T) {
 		g := d.start(f[:3], faster(factor))
 		d.fail(true)
 		eventually(t, "the failure is logged", func() bool { return g.logged("keeping the group's") > 0 })
+		g.awaitDiscoveryFailing(1)
 		f[0].kill()
 		d.list(f[2:]...)
 		if g.serveMany("unheard", 40); len(f[1].seen("unheard")) == 0 {
@@ -95,6 +103,7 @@ func TestMembershipConvergesAfterChangesThatWereNotHeard(t *testing.T) {
 		}
 
 		d.fail(false)
+		g.awaitDiscoveryFailing(0)
 		g.awaitMembers(f[2:]...)
 		if g.serveMany("heard", 40); len(f[:2].seen("heard")) > 0 || len(f[3].seen("heard")) == 0 {
 			t.Errorf("requests went to %v", f.counts("heard"))
