@@ -4,9 +4,12 @@ package stress
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -15,6 +18,7 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/bench/loadgen"
+	"github.com/inferrail/inferrail/internal/bench/report"
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
@@ -135,4 +139,32 @@ func BenchmarkHarnessLag(b *testing.B) {
 	s.exactly("failed requests", file.Summary.Errors, 0)
 	s.atMost("p99 ms by which a request left late", file.Summary.SendLag.P99Secs*1e3, 10)
 	s.note("baseline: p99 ms that a request took", file.Summary.E2E.P99Secs*1e3)
+}
+
+// BenchmarkRepeatedRun runs one point over sockets twice, each time on a fresh fleet. The two mostly wait, so they share the time.
+func BenchmarkRepeatedRun(b *testing.B) {
+	s := newSheet(b, "One point of bench compare --live, twice")
+	var runs [2]*report.Row
+	dirs := []string{b.TempDir(), b.TempDir()}
+	errs := make([]error, len(runs))
+	paced(len(runs), 0, func(i int) {
+		errs[i] = exec.Command(*binary, "bench", "compare", "--live", "--workload", "w5", "--policy", policy.RoundRobin, "--rate", "12",
+			"--requests", fmt.Sprint(max(scaled(120), 20)), "--out", dirs[i]).Run()
+	})()
+	for i, dir := range dirs {
+		r, _, err := report.Read(dir)
+		if err = errors.Join(errs[i], err); err != nil {
+			b.Fatal(err)
+		}
+		runs[i] = r.Cases[0].Rows[0]
+	}
+	for _, figure := range []struct {
+		name string
+		a, b float64
+	}{
+		{"mean TTFT", runs[0].TTFTMeanSecs, runs[1].TTFTMeanSecs}, {"mean TPOT", runs[0].TPOTMeanSecs, runs[1].TPOTMeanSecs},
+		{"hit rate", runs[0].HitRate, runs[1].HitRate}, {"goodput", runs[0].GoodputRPS, runs[1].GoodputRPS},
+	} {
+		s.atMost("percent by which they differ in "+figure.name, 100*math.Abs(figure.a/figure.b-1), 3)
+	}
 }

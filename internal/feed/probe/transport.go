@@ -8,6 +8,8 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/inferrail/inferrail/internal/wire/socket"
 )
 
 const (
@@ -61,7 +63,11 @@ func (o Options) dial(ctx context.Context, network, address string) (net.Conn, e
 	if address = cmp.Or(o.Address, address); o.Dial != nil {
 		return o.Dial(ctx, network, address)
 	}
-	return (&net.Dialer{Timeout: o.ConnectTimeout}).DialContext(ctx, network, address)
+	conn, err := (&net.Dialer{Timeout: o.ConnectTimeout}).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	return socket.Direct(conn), nil
 }
 
 func (o Options) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
