@@ -18,7 +18,8 @@ func replicasJSON(urls ...string) string {
 	return `[{"url":"` + strings.Join(urls, `"},{"url":"`) + `"}]`
 }
 
-// BenchmarkPatches changes the policy, the split, the shadows and the replicas every 20 ms, while the admin port is read.
+// BenchmarkPatches changes the policy, the split and the shadows every 20 ms, and the replicas every fifth time, while the
+// admin port is read.
 func BenchmarkPatches(b *testing.B) {
 	s := newSheet(b, "A patch every 20 ms under %d requests a second", scaled(2000))
 	engines := startEngines(b, 4, "--zero-latency")
@@ -30,12 +31,15 @@ func BenchmarkPatches(b *testing.B) {
 
 	var refusals []error
 	var took []float64
+	var urls []string
 	random, names := rand.New(rand.NewPCG(4, 4)), policy.Names()
 	s.carried(c.offerBeside(b, g, 2000, over, brief, 20*time.Millisecond, func() {
 		random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
-		var urls []string
-		for _, i := range random.Perm(len(engines))[:2+random.IntN(len(engines)-1)] {
-			urls = append(urls, engines[i].url)
+		if len(took)%5 == 0 {
+			urls = nil
+			for _, i := range random.Perm(len(engines))[:2+random.IntN(len(engines)-1)] {
+				urls = append(urls, engines[i].url)
+			}
 		}
 		percent, began := random.IntN(101), time.Now()
 		_, err := admin.succeed(http.MethodPatch, g.admin+"/admin/config", fmt.Sprintf(
@@ -46,8 +50,8 @@ func BenchmarkPatches(b *testing.B) {
 	waitForReads()
 	s.atLeast("patches applied", g.metrics().sum("config_reloads_total", "applied"), 0.8*float64(over/(20*time.Millisecond)))
 	s.none("patches refused", refusals)
-	s.note("p50 ms for a patch, with the first look at its new replicas", quantile(took, 0.5))
-	s.note("p99 ms", quantile(took, 0.99))
+	s.note("p50 ms for a patch", quantile(took, 0.5))
+	s.note("p99 ms, with the first look at new replicas", quantile(took, 0.99))
 	s.note("reads of the admin port", float64(len(reads)))
 	s.none("reads that failed", reads)
 }

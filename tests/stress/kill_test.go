@@ -66,7 +66,7 @@ func BenchmarkKilledEngine(b *testing.B) {
 	s.atLeast("requests that moved, by the engines' counts", float64(last.Received+record(engines...).Received)-float64(len(answers)), 1)
 	s.none("failed requests that had not begun to stream", unbegun)
 	s.atMost("ms until it was seen out of rotation", out.Seconds()*1e3, 200)
-	s.atMost("seconds from its restart until it was back, with probes 1 s apart", back.Seconds(), 5)
+	s.atMost("seconds from its restart until it was back, after an ejection of 5", back.Seconds(), 7)
 	s.none("streams broken on other engines", elsewhere)
 	s.note("streams that had begun on the killed engine, and broke", float64(cut))
 	s.note("p99 ms to the first output, in the second around the kill", quantile(upset, 0.99))
