@@ -99,10 +99,9 @@ fuzz: ## Run every fuzz target for FUZZTIME
 		done; \
 	done
 
-bench: ## Measure the router, the exact index, and the gateway's CPU beside nginx's (needs nginx, and a model directory in TOKENIZER)
+bench: ## Measure the router and the exact index
 	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
 	go test -run '^$$' -bench Ingest -benchtime 1x ./internal/feed/kvevents
-	INFERRAIL_TOKENIZER="$(abspath $(TOKENIZER))" go test -tags bench -run '^$$' -bench . -benchtime 10x ./tests/overhead
 
 bench-tokenizers: $(TOKENIZERS_VENV)/installed ## Measure the corpus's tokenizers beside Hugging Face's and fastokens
 	TRANSFORMERS_VERBOSITY=error $(TOKENIZERS_VENV)/bin/python tests/tokenizers/bench.py "$(CORPUS)/tokenizers"

@@ -86,7 +86,7 @@ discovery:
       namespace: ""              # "" is the gateway's own
       port: ""                   # a number or a name; "" if the Service has only one
       scheme: http
-      kubeconfig: ""             # "" is the pod's service account, or outside a cluster the usual file
+      kubeconfig: ""             # "" is the pod's service account; outside a cluster, name one
       resync: 1m
       # These are as for a replica, and apply to each.
       models: []
