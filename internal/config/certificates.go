@@ -63,7 +63,7 @@ func parseCertificates(text string) (certs []*x509.Certificate, err error) {
 		if cert, bad := x509.ParseCertificate(block.Bytes); bad == nil {
 			certs = append(certs, cert)
 		} else if err == nil {
-			err = fmt.Errorf("certificate %d of the file cannot be read (%.200q): have it issued again", len(certs)+1, bad)
+			err = fmt.Errorf("certificate %d of the file cannot be read (%.200q): have it issued again", len(certs)+1, bad.Error())
 		}
 	}
 	if len(certs) == 0 && err == nil {
