@@ -79,7 +79,7 @@ func TestGarbageInTheStoreIsIgnoredAndCounted(t *testing.T) {
 	t.Parallel()
 	f, store := newFleet(t, 2, quick), startStore(t)
 	all := f.startCluster(2, store.config())
-	garbage := [][]any{{"m", ""}, {"m", "hello"}, {"other", "field"}, {"m", "IR\x01\x02a\xff\xff"}, {"m", "IR\x01" + strings.Repeat("\xfe", 3<<20)}}
+	garbage := [][]any{{"m", ""}, {"m", "hello"}, {"other", "field"}, {"m", "IR\x02\x02a\xff\xff"}, {"m", "IR\x02" + strings.Repeat("\xfe", 3<<20)}}
 	for _, stream := range []string{"placements", "owners", "beats"} {
 		for _, fields := range append(garbage, []any{"m", "IR\x63 from a later release"}) {
 			store.do(append([]any{"xadd", "inferrail:{inferrail}:" + stream, "*"}, fields...)...)

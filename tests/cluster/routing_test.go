@@ -186,3 +186,32 @@ func TestClustersOfOtherNamesShareAStoreAndNothingElse(t *testing.T) {
 		t.Errorf("the other cluster is %+v, and believes %v", status, believed)
 	}
 }
+
+// Every gateway sees the same engine as by far the best, as after a scale-up.
+func TestAnIdleEngineAmongBusyOnesIsNotSwamped(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 4, slow)
+	all := f.startCluster(3, startStore(t).config())
+	const busy = 8
+	for n := range 3 * busy {
+		f.hold(f.urls[1+n%3], "", words(n, 50))
+	}
+	for _, g := range all {
+		eventually(t, "the load is seen", func() error {
+			var list struct {
+				Replicas []struct{ Load struct{ Outside int } }
+			}
+			g.get("/admin/replicas").into(t, &list)
+			return unless(list.Replicas[1].Load.Outside+list.Replicas[2].Load.Outside+list.Replicas[3].Load.Outside == 3*busy, list)
+		})
+	}
+	var sending sync.WaitGroup
+	for n := range 3 * busy {
+		sending.Go(func() { f.hold(all[n%3].url, "", words(100+n, 400)) })
+	}
+	sending.Wait()
+	counts := f.running()
+	if t.Logf("the engines run %v", counts); counts[0] > 2*busy || counts[0] < busy/2 {
+		t.Error("an even spread has 12 on each, and a herd up to 24 on the first")
+	}
+}

@@ -28,31 +28,27 @@ func tenants(limits string) string {
 		config.KeyDigest("search"), limits, config.KeyDigest("chat"))
 }
 
-// press has the first tenant ask every gateway for more than its whole limit. It returns the mean time from a client's first
-// answer to its last, which is a refusal, so that no quota was left unused at either end however busy the machine is.
+// press has the first tenant ask every gateway for more than its whole limit, and returns for how long it did. It goes on
+// until each client has been refused after the least time, so that no quota is left unused however busy the machine is.
 func press(all []*gateway, least time.Duration) time.Duration {
 	var clients sync.WaitGroup
-	var total atomic.Int64
-	for i := range 2 * len(all) {
+	var refused atomic.Int64
+	n, start := 2*len(all), time.Now()
+	for i := range n {
 		clients.Go(func() {
-			g := all[i%len(all)]
-			ask := func() (refused bool) {
-				r := g.do(http.MethodPost, g.url+chatPath, "search", chat(4, words(i, 25)))
-				if refused = r.status == http.StatusTooManyRequests; !r.served() && !refused {
+			g, count := all[i%len(all)], sync.OnceFunc(func() { refused.Add(1) })
+			for ; refused.Load() < int64(n) && time.Since(start) < patience; time.Sleep(30 * time.Millisecond) {
+				switch r := g.do(http.MethodPost, g.url+chatPath, "search", chat(4, words(i, 25))); {
+				case r.status != http.StatusTooManyRequests && !r.served():
 					g.t.Errorf("a request failed: %+v", r)
+				case r.status == http.StatusTooManyRequests && time.Since(start) > least:
+					count()
 				}
-				return refused
 			}
-			ask()
-			start := time.Now()
-			for (!ask() || time.Since(start) < least) && time.Since(start) < patience {
-				time.Sleep(40 * time.Millisecond)
-			}
-			total.Add(int64(time.Since(start)))
 		})
 	}
 	clients.Wait()
-	return time.Duration(total.Load()) / time.Duration(2*len(all))
+	return time.Since(start)
 }
 
 func TestATenantsLimitHoldsAcrossGateways(t *testing.T) {

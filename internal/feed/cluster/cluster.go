@@ -24,8 +24,9 @@ import (
 const (
 	// tick is the pause between exchanges. News waits for one at its sender and one at its reader.
 	tick = 25 * time.Millisecond
-	// wholeEvery is how often a beat is sent even if nothing has changed, and with every bucket that is not full.
-	wholeEvery = 200 * time.Millisecond
+	// wholeEvery is how often a beat is sent even if nothing has changed, and with every bucket that is not full. It
+	// must be well within the time for which the router believes in a peer's queue.
+	wholeEvery = 100 * time.Millisecond
 	retryEvery = 500 * time.Millisecond
 	// maxCausesLogged bounds the lines of one spell alone.
 	maxCausesLogged = 4

@@ -24,7 +24,7 @@ func (c *coder) require(ok bool) bool {
 }
 
 // number is a zigzag varint.
-func number[T ~int | ~int64](c *coder, v *T) {
+func number[T ~int | ~int64 | ~uint32](c *coder, v *T) {
 	if !c.reading {
 		c.buf = binary.AppendVarint(c.buf, int64(*v))
 	} else if n, size := binary.Varint(c.buf); c.require(size > 0) {

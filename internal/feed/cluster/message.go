@@ -13,7 +13,7 @@ import (
 // append to a message. Any other change takes a new version, whose messages older gateways count and skip.
 const (
 	magic   = "IR"
-	version = 1
+	version = 2
 )
 
 // The limits of the format.
@@ -99,6 +99,9 @@ func codeLoad(c *coder, l *router.PeerLoad) {
 	number(c, &l.Pending)
 	number(c, &l.Waiting)
 	number(c, &l.WaitingPrice)
+	number(c, &l.TurnIn)
+	number(c, &l.Newest)
+	word(c, &l.Open)
 }
 
 func codeReport(c *coder, r *tenant.Report) {
@@ -113,6 +116,7 @@ func codeReport(c *coder, r *tenant.Report) {
 
 func codePlacement(c *coder, p *placement) {
 	word(c, &p.Target)
+	number(c, &p.Serial)
 	number(c, &p.Tokens)
 	number(c, &p.BlockTokens)
 	number(c, &p.Price)

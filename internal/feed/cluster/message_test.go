@@ -25,11 +25,11 @@ func sample() *message {
 		sender: "gateway-0",
 		beat: beat{
 			serial: 300, whole: true,
-			loads:   []router.PeerLoad{{Target: target, InFlight: 5, Prefilling: 3, Pending: 2, Waiting: 1, WaitingPrice: time.Second}},
+			loads:   []router.PeerLoad{{Target: target, InFlight: 5, Prefilling: 3, Pending: 2, Waiting: 1, WaitingPrice: time.Second, TurnIn: time.Hour, Newest: 1<<32 - 1, Open: 1<<63 | 1}},
 			reports: []tenant.Report{{Tenant: "search", InFlight: 4, Buckets: [2]tenant.Balance{{Spent: 1, Lacks: 7}, {Spent: -900, Lacks: 12000}}}},
 		},
 		placements: []placement{{
-			Placement: router.Placement{Target: target, Tokens: 1060, BlockTokens: 16, Price: 9 * time.Millisecond, Age: time.Millisecond},
+			Placement: router.Placement{Target: target, Serial: 9, Tokens: 1060, BlockTokens: 16, Price: 9 * time.Millisecond, Age: time.Millisecond},
 			blocks:    chain{segments: 2, last: 64, rest: []uint64{65, 66}}, outline: chain{rest: []uint64{1 << 63}},
 		}},
 		ownerships: []ownership{{kv.Root("resp_1"), "a", "search"}},
@@ -37,8 +37,8 @@ func sample() *message {
 }
 
 // The file is what released gateways write. A change that breaks this test needs a new version, not a new file.
-func TestVersion1IsReadAndWrittenAsReleased(t *testing.T) {
-	text, err := os.ReadFile("testdata/version1.hex")
+func TestTheFormatIsReadAndWrittenAsReleased(t *testing.T) {
+	text, err := os.ReadFile("testdata/version2.hex")
 	released, hexErr := hex.DecodeString(strings.Join(strings.Fields(string(text)), ""))
 	if err != nil || hexErr != nil || !bytes.HasPrefix(sample().encode(), released) {
 		t.Fatalf("wrote %x (%v, %v)", sample().encode(), err, hexErr)
@@ -59,6 +59,22 @@ func TestVersion1IsReadAndWrittenAsReleased(t *testing.T) {
 	}
 }
 
+func TestEveryFieldOfTheRoutersNewsTravels(t *testing.T) {
+	m, err := decode(sample().encode())
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := m.placements[0]
+	p.Blocks, p.Outline = p.blocks.rest, p.outline.rest
+	for _, value := range []any{m.beat.loads[0], p.Placement} {
+		for field, v := range reflect.ValueOf(value).Fields() {
+			if v.IsZero() {
+				t.Errorf("%T.%s is missing from the format, or from its sample", value, field.Name)
+			}
+		}
+	}
+}
+
 func TestTheLargestMessagesThatAreWrittenCanBeRead(t *testing.T) {
 	t.Parallel()
 	var queue placementQueue
@@ -69,7 +85,7 @@ func TestTheLargestMessagesThatAreWrittenCanBeRead(t *testing.T) {
 		{placements: queue.next(time.Now(), new(dictionary))},
 		{ownerships: slices.Repeat([]ownership{{replica: name, tenant: name}}, maxOwnerships)},
 		{beat: beat{
-			loads:   slices.Repeat([]router.PeerLoad{{InFlight: 1 << 20, Prefilling: 1 << 20, Pending: 1 << 20, Waiting: 1 << 20, WaitingPrice: 1 << 62}}, maxLoads),
+			loads:   slices.Repeat([]router.PeerLoad{{InFlight: 1 << 20, Prefilling: 1 << 20, Pending: 1 << 20, Waiting: 1 << 20, WaitingPrice: 1 << 62, TurnIn: 1 << 62, Newest: 1 << 31}}, maxLoads),
 			reports: slices.Repeat([]tenant.Report{{Tenant: name[:128], InFlight: 1 << 20, Buckets: [2]tenant.Balance{huge, huge}}}, maxReports),
 		}},
 	} {
