@@ -24,7 +24,8 @@ var (
 	tools     = flag.String("tools", "../../.cache", "the `directory` in which make installs the other programs")
 	out       = flag.String("out", "../../bench/rivals", "the `directory` for the figures, the table and the charts")
 	binary    = flag.String("binary", "", "the inferrail to measure; by default it is built from this tree")
-	baseline  = flag.String("baseline", "", "another inferrail, to measure in place of the two routers while tuning")
+	baseline  = flag.String("baseline", "", "another inferrail to measure, such as the one before a change")
+	without   = flag.String("without", "", "`programs` to leave out, with commas")
 	rounds    = flag.Int("rounds", 5, "how many turns each program gets where they take turns")
 )
 

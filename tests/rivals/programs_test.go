@@ -63,13 +63,19 @@ func (e entrant) started(b *testing.B, engines []process) entrant {
 
 // field lists each program on each route that is tried. Inferrail gets chats, which cost it more.
 func field() []entrant {
-	always := []entrant{{program: inferrail, route: chat}, {program: nginx, route: chat}}
-	if *baseline != "" {
-		return append(always, entrant{program: "baseline", route: chat})
+	all := []entrant{
+		{program: inferrail, route: chat}, {program: nginx, route: chat},
+		{program: vllmRouter, route: chat}, {program: vllmRouter, route: completions},
+		{program: smg, route: chat}, {program: smg, route: completions},
 	}
-	return append(always,
-		entrant{program: vllmRouter, route: chat}, entrant{program: vllmRouter, route: completions},
-		entrant{program: smg, route: chat}, entrant{program: smg, route: completions})
+	if *baseline != "" {
+		all = append(all, entrant{program: "baseline", route: chat})
+	}
+	return chosen(all)
+}
+
+func chosen(all []entrant) []entrant {
+	return slices.DeleteFunc(all, func(e entrant) bool { return slices.Contains(strings.Split(*without, ","), e.program) })
 }
 
 func startField(b *testing.B, engines []process) (all []entrant) {

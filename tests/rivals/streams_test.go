@@ -32,16 +32,19 @@ type openStreams struct {
 	events  atomic.Int64
 }
 
-// holdOpen opens 2,000 streams a second, and returns once each has had a few events.
+// holdOpen opens up to 1,000 streams a second, and returns once each has had a few events. It slows down with the machine,
+// since a flood of connections would overflow the listeners' queues.
 func holdOpen(b *testing.B, to entrant, requests []request) *openStreams {
 	s, c, began := &openStreams{b: b}, newClient(b), time.Now()
 	s.ctx, s.cancel = context.WithCancelCause(b.Context())
 	defer time.AfterFunc(5*time.Minute, func() { s.cancel(context.DeadlineExceeded) }).Stop()
 	var opening sync.WaitGroup
+	starting := make(chan struct{}, 2000)
 	for i, r := range requests {
-		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Second / 2000)))
+		time.Sleep(time.Until(began.Add(time.Duration(i) * time.Millisecond)))
+		starting <- struct{}{}
 		opening.Add(1)
-		flowing := sync.OnceFunc(opening.Done)
+		flowing := sync.OnceFunc(func() { <-starting; opening.Done() })
 		s.readers.Go(func() {
 			defer flowing()
 			s.cancel(fmt.Errorf("a stream through %s ended: %w", to.program, s.read(c, to, r, flowing)))
@@ -53,7 +56,7 @@ func holdOpen(b *testing.B, to entrant, requests []request) *openStreams {
 }
 
 func (s *openStreams) read(c *client, to entrant, r request, flowing func()) error {
-	const few = 4
+	const few = 3
 	body, err := c.open(s.ctx, to, r)
 	if err != nil {
 		return err
