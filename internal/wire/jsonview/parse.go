@@ -130,11 +130,10 @@ func (s *scanner) name() error {
 
 // text reads the rest of a string.
 func (s *scanner) text() (escaped bool, err error) {
-	var scratch [wideBytes]byte
 	for start := s.pos; ; {
 		rest := s.src[s.pos:]
 		if !isUnicodeEscape(rest) {
-			_, n := crossSimple(scratch[:], rest, false)
+			_, n := crossSimple(nil, rest, false)
 			s.pos, rest = s.pos+n, rest[n:]
 		}
 		switch {

@@ -5,9 +5,6 @@ import (
 	"math/bits"
 )
 
-// wideBytes is what crossWide looks at in one step.
-const wideBytes = 32
-
 // unescaped maps the byte after a backslash to what the two stand for, and is 0 for \u and for what JSON lacks.
 var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 

@@ -2,19 +2,24 @@ package jsonview
 
 import "golang.org/x/sys/cpu"
 
-// crossWide is crossSimple for as long as more than 32 bytes remain. With copying off, dst needs room for only 32.
+// wideBytes is what crossWide looks at in one step.
+const wideBytes = 32
+
+// crossWide is crossSimple for as long as more than 32 bytes remain.
 func crossWide(dst, src []byte, copying bool) (written, read int) {
-	if !cpu.X86.HasAVX2 || len(src) <= wideBytes {
+	switch {
+	case !cpu.X86.HasAVX2 || len(src) <= wideBytes:
 		return 0, 0
+	case copying:
+		return copyAVX2(&dst[0], &src[0], len(src)-wideBytes, &unescaped)
 	}
-	step := 0
-	if copying {
-		step = -1
-	}
-	return crossAVX2(&dst[0], &src[0], len(src)-wideBytes, step, &unescaped)
+	return 0, skipAVX2(&src[0], len(src)-wideBytes, &unescaped)
 }
 
-// crossAVX2 stops at or just after limit. dst moves on by the bytes produced, masked with step.
-//
+// These stop once they have read limit bytes, or sooner.
+
 //go:noescape
-func crossAVX2(dst, src *byte, limit, step int, unescaped *[256]byte) (written, read int)
+func copyAVX2(dst, src *byte, limit int, unescaped *[256]byte) (written, read int)
+
+//go:noescape
+func skipAVX2(src *byte, limit int, unescaped *[256]byte) (read int)
