@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
@@ -91,19 +90,18 @@ func BenchmarkCorpusKnownPrefix(b *testing.B) {
 
 func benchmarkNextTurn(b *testing.B, e *prompt.Encoder, p prose, kind openai.Kind, prefix string) {
 	body := []byte(`{"model":"m",` + prefix)
-	known, root := len(body), kv.Root("m", "", "")
-	var ids []uint32
-	var keys kv.Prompt
+	known, keyer, tokens := len(body), prompt.NewKeyer("m", "", e, prompt.NewWorkers(1, 0, 0)), 0
 	next := func() {
 		body = append(append(body[:known], p.text(turnWords)...), `"}]}`...)
 		req, err := openai.Scan(kind, body)
-		if err == nil {
-			ids, err = e.Encode(ids[:0], req)
-		}
 		if err != nil {
 			b.Fatal(err)
 		}
-		keys.Blocks = kv.AppendBlocks(keys.Blocks[:0], root, ids, 16)
+		keys := keyer.Key(b.Context(), req, 16)
+		if tokens = keys.Tokens; !keys.Exact {
+			b.Fatal(keys.Untokenized)
+		}
+		keys.Release()
 	}
 	next()
 	next()
@@ -113,7 +111,7 @@ func benchmarkNextTurn(b *testing.B, e *prompt.Encoder, p prose, kind openai.Kin
 		next()
 	}
 	b.ReportMetric((cpuNanos(b)-start)/float64(b.N), "cpu-ns/op")
-	b.ReportMetric(float64(len(ids)), "tokens")
+	b.ReportMetric(float64(tokens), "tokens")
 }
 
 // cpuNanos is what the process has used, its garbage collector included. Other work on the machine hardly moves it.
