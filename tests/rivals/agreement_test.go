@@ -4,6 +4,8 @@ package rivals
 
 import (
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -21,7 +23,7 @@ const ourLoad, theirLoad = "bench run", "aiperf"
 // Each writes its own text, and `bench run` moves every arrival by up to 3 s, so they agree only statistically.
 func BenchmarkAgreement(b *testing.B) {
 	s, trace := newSheet(b), writeTrace(b)
-	for _, generator := range []string{ourLoad, theirLoad} {
+	for _, generator := range []string{theirLoad, ourLoad} {
 		engines := startEngines(b, 3, "")
 		e := entrant{program: inferrail, route: chat}.started(b, engines)
 		var report map[string]float64
@@ -98,6 +100,9 @@ func hubCache(b *testing.B) (dir string) {
 	write("refs/main", []byte(commit))
 	for _, name := range []string{"config.json", "tokenizer.json", "tokenizer_config.json"} {
 		text, err := tokens.ReadFile(os.DirFS(*tokenizer), name)
+		if errors.Is(err, fs.ErrNotExist) {
+			text, err = tokens.ReadFile(os.DirFS(*tokenizer), name+".gz")
+		}
 		must(b, err)
 		write(filepath.Join("snapshots", commit, name), text)
 	}
