@@ -38,7 +38,7 @@ func press(all []*gateway, least time.Duration) time.Duration {
 		clients.Go(func() {
 			g, count := all[i%len(all)], sync.OnceFunc(func() { refused.Add(1) })
 			for ; refused.Load() < int64(n) && time.Since(start) < patience; time.Sleep(30 * time.Millisecond) {
-				switch r := g.do(http.MethodPost, g.url+chatPath, "search", chat(4, words(i, 25))); {
+				switch r := g.do(http.MethodPost, g.url+chatPath, "search", chat(4, words(i, 150))); {
 				case r.status != http.StatusTooManyRequests && !r.served():
 					g.t.Errorf("a request failed: %+v", r)
 				case r.status == http.StatusTooManyRequests && time.Since(start) > least:

@@ -39,7 +39,8 @@ func chat(maxTokens int, texts ...string) string {
 	for i, text := range texts {
 		messages[i] = fmt.Sprintf(`{"role":%q,"content":%q}`, []string{"user", "assistant"}[i%2], text)
 	}
-	return fmt.Sprintf(`{"model":"m","stream":true,"max_tokens":%d,"messages":[%s]}`, maxTokens, strings.Join(messages, ","))
+	return fmt.Sprintf(`{"model":"m","stream":true,"stream_options":{"include_usage":true},"max_tokens":%d,"messages":[%s]}`,
+		maxTokens, strings.Join(messages, ","))
 }
 
 func (r response) served() bool {
