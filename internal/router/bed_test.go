@@ -24,8 +24,9 @@ type bed struct {
 	pool     *router.Pool
 	replicas []*fleet.Replica
 	fresh    uint64
-	name     string    // among gateways
-	spare    []kv.Hash // memory for the next prompt's blocks
+	offer    *router.Offer // if set, timed decisions fill it in
+	name     string        // among gateways
+	spare    []kv.Hash     // memory for the next prompt's blocks
 }
 
 func newBed(t failer, policy string, replicas int, adjust func(*config.Config, *fleet.Spec)) *bed {

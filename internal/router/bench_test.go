@@ -80,7 +80,7 @@ func timeDecisions(b *testing.B, own, peer *bed) {
 		}
 		req := own.request(family, shared, 8000-shared)
 		copy(req.Prompt.Blocks, opening)
-		req.Pool, req.Split = at.pool, router.SplitIfWorthIt
+		req.Pool, req.Split, req.Offer = at.pool, router.SplitIfWorthIt, own.offer
 		own.now += 128 * time.Millisecond / time.Duration(n)
 		if f := flying[(i+len(flying)-n/2)%len(flying)]; f.bed != nil {
 			f.FirstToken(own.now, f.lease)

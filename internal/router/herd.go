@@ -16,8 +16,9 @@ const (
 	newsLag = 40 * time.Millisecond
 	// busyPeers is the rate of their requests, in a second, from which two are likely to choose within that lag.
 	busyPeers = 10
-	// A target that is another gateway's home is taken to have one request more, and one for each strangerShare that it has.
-	strangerShare = 8
+	// A target that is another gateway's home is taken to have strangerLoad requests more, and one for each strangerShare
+	// that it has.
+	strangerLoad, strangerShare = 2, 4
 )
 
 // homes deals the targets out among the gateways, which all come to the same result if they know the same replicas.
@@ -68,7 +69,7 @@ func (r *Router) guessUnheardLoad(now time.Duration) {
 			continue
 		}
 		if c.Outside += others * r.targets[c.Slot].StartedWithin(now, newsLag); busy {
-			c.Outside += 1 + c.InFlight/strangerShare
+			c.Outside += strangerLoad + c.InFlight/strangerShare
 		}
 	}
 }

@@ -189,7 +189,8 @@ func (r *Router) Serving(now time.Duration) bool {
 	})
 }
 
-// Status is a replica as the router sees it, summed over its targets.
+// Status is a replica as the router sees it, summed over its targets. Its work is this gateway's alone, so that it can be
+// summed over gateways.
 type Status struct {
 	State             fleet.State
 	Up, Cordoned      bool
@@ -200,7 +201,7 @@ type Status struct {
 	Queued            time.Duration    // the price of the prefill that it has yet to do
 	WaitingPrice      time.Duration    // that of the requests which wait for it in the router
 	Backlog           time.Duration    // both together, at the speed that it has been seen to work
-	InFlightTokens    int              // the distinct prompt tokens of its requests
+	InFlightTokens    int              // the distinct prompt tokens of its requests, and of other gateways'
 	Reports           []Report         // one for each target that has made any
 	Holdings          []fleet.Holdings // one for each target
 }
@@ -224,7 +225,7 @@ func (r *Router) Status(now time.Duration, replica *fleet.Replica) Status {
 		return s
 	}
 	for _, t := range replica.Targets {
-		queued, _ := t.Queued(now)
+		queued := t.OwnQueued(now)
 		waiting := r.targets[t.Cache.Slot()].waitingPrice
 		s.WaitingPrice, s.InFlightTokens = s.WaitingPrice+waiting, s.InFlightTokens+t.Cache.PinnedTokens()
 		s.Backlog += cost.Scale(queued+waiting, cmp.Or(t.Pace(now), 1))

@@ -66,6 +66,16 @@ func (t *Target) Own(now time.Duration) Tally {
 	return Tally{InFlight: t.inFlight, Prefilling: t.prefills.count - t.prefills.guests, Pending: t.pending}
 }
 
+// OwnQueued is this gateway's part of the price that Queued returns.
+func (t *Target) OwnQueued(now time.Duration) time.Duration {
+	queued, _ := t.Queued(now)
+	p := &t.prefills
+	if p.head != nil && p.head.guest {
+		queued = p.price // what has been done so far was another's
+	}
+	return queued - p.guestPrice
+}
+
 // Peers counts those of all other gateways. The caller must not change it.
 func (t *Target) Peers() *Tally { return &t.peers }
 
