@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -79,46 +78,13 @@ func (t traffic) offer(b *testing.B, s *sheet, seed int, all []entrant) (wait fu
 	}
 }
 
-// BenchmarkGoodput runs each router with its defaults, and with the settings that did best in BenchmarkSettings.
+// BenchmarkGoodput runs each router with its defaults, and with the setting that did best in BenchmarkSettings.
 func BenchmarkGoodput(b *testing.B) {
 	s := newSheet(b)
+	start := func(t traffic) (wait func()) { return t.offer(b, s, 101, finalists(b, t.row)) }
 	w1, w3, agents := traffics()
-	w1.offer(b, s, 101, finalists(rowW1))()
-	first, second := w3.offer(b, s, 101, finalists(rowW3)), agents.offer(b, s, 101, finalists(rowAgents))
-	second()
-	first()
-}
-
-func finalists(string) []entrant { return field() }
-
-// BenchmarkSettings tries the routers' settings on another seed than BenchmarkGoodput's.
-func BenchmarkSettings(b *testing.B) {
-	w1, w3, agents := traffics()
-	for _, t := range []traffic{w1, w3, agents} {
-		b.Run(t.row, func(b *testing.B) {
-			s := newSheet(b)
-			t.row = search + t.row
-			for batch := range slices.Chunk(candidates(), 6) {
-				t.offer(b, s, 1, batch)()
-			}
-		})
-	}
-}
-
-func candidates() []entrant {
-	const fresh = "--load-monitor-interval 1"
-	return []entrant{
-		{program: vllmRouter, route: completions},
-		{program: vllmRouter, route: completions, flags: "--balance-abs-threshold 8"},
-		{program: vllmRouter, route: completions, flags: "--cache-threshold 0.7"},
-		{program: vllmRouter, route: completions, flags: "--cache-threshold 0.7 --balance-abs-threshold 16"},
-		{program: vllmRouter, route: chat},
-		{program: vllmRouter, route: chat, flags: "--policy sticky_least_loaded"},
-		{program: smg, route: chat},
-		{program: smg, route: completions},
-		{program: smg, route: chat, flags: fresh},
-		{program: smg, route: chat, flags: fresh + " --cache-threshold 0.7"},
-		{program: smg, route: chat, flags: fresh + " --cache-threshold 0.7 --disable-worker-overload-protection --worker-warmup-secs 0"},
-		{program: smg, route: chat, flags: fresh + " --policy manual --assignment-mode min_load --routing-key-headers x-session-id"},
-	}
+	start(w1)()
+	longer := start(w3)
+	start(agents)()
+	longer()
 }

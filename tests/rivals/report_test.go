@@ -3,7 +3,6 @@
 package rivals
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,10 +23,9 @@ func writeReport(dir string) error {
 	}
 	all, runs := &sheet{Notes: map[string]string{}}, map[string]bool{}
 	for _, file := range files {
-		var part sheet
-		text, err := os.ReadFile(file)
-		if err := errors.Join(err, json.Unmarshal(text, &part)); err != nil {
-			return fmt.Errorf("%s: %w", file, err)
+		part, err := readSheet(file)
+		if err != nil {
+			return err
 		}
 		all.Figures, runs[part.Machine+", on "+part.Date] = append(all.Figures, part.Figures...), true
 		maps.Copy(all.Notes, part.Notes)

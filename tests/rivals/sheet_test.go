@@ -64,6 +64,18 @@ func newSheet(b *testing.B) *sheet {
 	return s
 }
 
+func readSheet(file string) (*sheet, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	s := new(sheet)
+	if err := json.Unmarshal(text, s); err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return s, nil
+}
+
 func (s *sheet) add(row string, e entrant, value float64) {
 	at := slices.IndexFunc(s.Figures, func(f *figure) bool { return f.Row == row && f.Program == e.program && f.Setting == e.setting() })
 	if at < 0 {
