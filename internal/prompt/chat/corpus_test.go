@@ -58,7 +58,7 @@ func continueCase(t *testing.T, r *Renderer, vars jsonview.Value) ([]byte, error
 		}
 	}
 	kwargs.Set("continue_final_message", jinja.Bool(true))
-	return r.apply(nil, r.plain, messages, kwargs)
+	return r.apply(nil, new(reader), r.plain, messages, kwargs)
 }
 
 func BenchmarkCorpusRender(b *testing.B) {
