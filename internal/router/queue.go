@@ -109,7 +109,7 @@ func (r *Router) advance(now time.Duration) {
 // release gives a target's waiters another pick, in order, for as long as it is open to them or out of rotation.
 func (r *Router) release(now time.Duration, t *target) {
 	for t.waiting > 0 {
-		first := t.recheck(now)
+		first := r.recheck(now, t)
 		if t.recheckAt > now && t.Replica.Sound(now) {
 			return
 		}
@@ -118,9 +118,12 @@ func (r *Router) release(now time.Duration, t *target) {
 }
 
 // recheck works out when the target opens to its first waiter, and returns that one.
-func (t *target) recheck(now time.Duration) *Ticket {
+func (r *Router) recheck(now time.Duration, t *target) *Ticket {
 	first := t.first()
 	t.recheckAt = t.opensAt(now, first.req, first.tenant, first.kvTokens)
+	if r.owedElsewhere(t, first.tenant, first.turn) {
+		t.recheckAt = fleet.Never // until the next news
+	}
 	return first
 }
 
@@ -168,6 +171,9 @@ func (r *Router) mustWait(now time.Duration, d decision, turn time.Duration, fir
 		return false
 	}
 	t := d.target
+	if r.owedElsewhere(t, r.asker, turn) {
+		return true
+	}
 	return (t.waiting > 0 && t != firstAt && t.first().precedes(r.asker, turn)) || t.opensAt(now, d.req, r.asker, d.provenNeed()) > now
 }
 
@@ -191,7 +197,7 @@ func (r *Router) enqueue(now time.Duration, ticket *Ticket, d decision, displace
 		r.unpark(now, displaced)
 		displaced.Err = ErrQueueFull
 		if r.answer(displaced); t.waiting > 0 {
-			t.recheck(now)
+			r.recheck(now, t)
 		}
 	}
 }
@@ -211,7 +217,7 @@ func (r *Router) park(now time.Duration, ticket *Ticket, d decision) {
 	ticket.lane.price += ticket.price
 	t.waiting++
 	t.waitingPrice += ticket.price
-	t.recheck(now)
+	r.recheck(now, t)
 }
 
 func (r *Router) unpark(now time.Duration, ticket *Ticket) {
