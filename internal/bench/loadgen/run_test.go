@@ -75,6 +75,7 @@ func TestPredictionsAndReplicasComeFromHeaders(t *testing.T) {
 		o := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			i := n.Add(1) - 1
 			w.Header().Set("x-inferrail-replica", []string{"a", "a", "a", "b"}[i])
+			w.Header().Set("x-inferrail-policy", []string{"p2c", "random", "p2c", "random"}[i])
 			w.Header().Set("x-inferrail-prompt-tokens", "100")
 			w.Header().Set("x-inferrail-cached-tokens", []string{"0", "48", "64", "16"}[i])
 			// As from SGLang, a miss has no details.
@@ -87,6 +88,9 @@ func TestPredictionsAndReplicasComeFromHeaders(t *testing.T) {
 		wantEqual(t, "length ratio", result.LengthRatio, 5.0)
 		wantEqual(t, "prediction", *s.Prediction, measure.Prediction{
 			Requests: 4, PromptExact: 1, CachedRequests: 4, Exact: 0.5, Over: 0.25, Under: 0.25, MeanErrorTokens: 20, PredictedHitRate: 0.32,
+		})
+		wantEqual(t, "arms", s.Policies, map[string]measure.Arm{
+			"p2c": {Requests: 2, Attainment: 1, HitRate: new(0.0)}, "random": {Requests: 2, Attainment: 1, HitRate: new(0.4)},
 		})
 		wantEqual(t, "hit rate and busiest share", []float64{s.HitRate, s.BusiestShare}, []float64{0.2, 0.75})
 		wantEqual(t, "ITL", s.ITL, (*measure.Latency)(nil))

@@ -41,6 +41,7 @@ func (r *run) send(ctx context.Context, request *workload.Request, due time.Dura
 	if err == nil {
 		defer resp.Body.Close()
 		s.Replica = printable(resp.Header.Get("X-Inferrail-Replica"), maxReplicaRunes)
+		s.Policy = printable(resp.Header.Get("X-Inferrail-Policy"), maxReplicaRunes)
 		s.PredictedPromptTokens = headerCount(resp.Header, "X-Inferrail-Prompt-Tokens")
 		s.PredictedCachedTokens = headerCount(resp.Header, "X-Inferrail-Cached-Tokens")
 		err = read(resp, a)

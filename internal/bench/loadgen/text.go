@@ -28,6 +28,7 @@ func (f File) WriteText(w io.Writer) error {
 	} else {
 		p.rates(&f)
 		p.cache(s)
+		p.arms(s)
 		p.latencies(s)
 	}
 	p.notes(&f)
@@ -78,6 +79,17 @@ func (p *page) cache(s *measure.Summary) {
 	if g.CachedRequests > 0 {
 		p.row("", "cached tokens exact for %.1f%%, over for %.1f%%, under for %.1f%%", 100*g.Exact, 100*g.Over, 100*g.Under)
 		p.row("", "mean error %.1f tokens; predicted hit rate %.1f%%", g.MeanErrorTokens, 100*g.PredictedHitRate)
+	}
+}
+
+func (p *page) arms(s *measure.Summary) {
+	for _, name := range slices.Sorted(maps.Keys(s.Policies)) {
+		arm, hits := s.Policies[name], ""
+		if arm.HitRate != nil {
+			hits = fmt.Sprintf(", hit rate %.1f%%", 100**arm.HitRate)
+		}
+		p.row("Policy", "%s: %d requests, %.1f%% met the SLO, TTFT p50 %.1f and p99 %.1f ms%s",
+			name, arm.Requests, 100*arm.Attainment, 1e3*arm.TTFT.P50Secs, 1e3*arm.TTFT.P99Secs, hits)
 	}
 }
 

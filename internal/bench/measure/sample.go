@@ -18,6 +18,7 @@ type Sample struct {
 	PredictedPromptTokens, PredictedCachedTokens int // by the gateway's
 
 	Replica string
+	Policy  string // that routed it, if the gateway said
 	Error   string // empty if the whole answer came
 }
 

@@ -50,6 +50,8 @@ type Summary struct {
 	BusiestShare float64        `json:"busiest_share"`
 
 	Prediction *Prediction `json:"prediction,omitempty"`
+	// Policies has the arms of a split, and is nil unless several policies answered.
+	Policies map[string]Arm `json:"policies,omitempty"`
 }
 
 // ErrorKind is the part of Error before its first colon, such as "http 503" or "timeout".
@@ -80,6 +82,7 @@ func Summarize(samples []Sample, slo SLO) Summary {
 	}
 	sum.countTokens(samples)
 	sum.countOutcomes(samples)
+	sum.Policies = compareArms(samples, slo)
 	sum.workOutRates(samples, slo)
 
 	values := make([]time.Duration, 0, len(samples))

@@ -93,3 +93,20 @@ func overviewChart(cases []*Case) *chart {
 	ch.guide = series{ours, plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: float64(len(cases)) - 0.5}}}
 	return ch
 }
+
+// singlesChart gives each run a row, and is nil if none had an answer.
+func singlesChart(list []Single) *chart {
+	const mostRows = 100
+	ch := &chart{title: "TTFT of single runs (over sockets)", xLabel: "Seconds, for the answered requests", series: []series{{name: "p50"}, {name: "p99"}}}
+	for _, s := range slices.Backward(list[:min(len(list), mostRows)]) {
+		if y := float64(len(ch.rows)); s.Figures.TTFTP99Secs > 0 {
+			ch.rows = append(ch.rows, fmt.Sprintf("%s, %s at %.3g req/s", s.Name, s.Traffic, s.OfferedRPS))
+			ch.series[0].points = append(ch.series[0].points, plotter.XY{X: s.Figures.TTFTP50Secs, Y: y})
+			ch.series[1].points = append(ch.series[1].points, plotter.XY{X: s.Figures.TTFTP99Secs, Y: y})
+		}
+	}
+	if ch.rows == nil {
+		return nil
+	}
+	return ch
+}

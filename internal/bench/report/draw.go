@@ -32,13 +32,13 @@ func mark(name string) draw.GlyphStyle {
 	switch name {
 	case policy.FleetCost:
 		return style(0x000000, draw.CircleGlyph{})
-	case policy.CostModel:
+	case policy.CostModel, "p50":
 		return style(0x0072b2, draw.BoxGlyph{})
 	case policy.KVAware:
 		return style(0x56b4e9, draw.PyramidGlyph{})
 	case policy.PrefixHash:
 		return style(0x332288, draw.PlusGlyph{})
-	case policy.LeastRequest:
+	case policy.LeastRequest, "p99":
 		return style(0xd7191c, draw.CircleGlyph{})
 	case policy.P2C:
 		return style(0x882255, draw.SquareGlyph{})
@@ -98,6 +98,7 @@ func (c *chart) svg() ([]byte, error) {
 			ticks = append(ticks, plot.Tick{Value: float64(i), Label: shorten(name, 45) + " "})
 		}
 		p.Y.Tick.Marker, p.Y.Tick.Length = ticks, 0
+		p.Y.Min, p.Y.Max = -0.5, float64(len(c.rows))-0.5
 		height = vg.Length(max(80+rowHeight*len(c.rows), 60+17*len(c.series)))
 	case c.logY:
 		p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.TickerFunc(logTicks)

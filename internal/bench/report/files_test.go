@@ -111,6 +111,7 @@ func TestSavedFilesOfBothKindsOpen(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantText(t, got["report.md"], "| gateway | w1 | 2 s, 100 ms | 4.1 | 80 | 97.5% | 3.8 | unknown | 250 ms | 1.5 s | 22 ms | 2 |")
+	wantText(t, got["single-runs.svg"], "gateway, w1 at 4.1")
 }
 
 func TestReadSaysWhatItCannotUse(t *testing.T) {

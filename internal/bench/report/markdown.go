@@ -213,5 +213,6 @@ func (p *page) singles(list []Single) {
 	}
 	p.say("## Single runs")
 	p.say("Measured over sockets by `inferrail bench run`, against whatever server each was given. Their traffic may differ, so no verdict uses them.")
+	p.chart(singlesChart(list), "single runs")
 	p.table(3, singlesTable(list))
 }
