@@ -16,6 +16,7 @@ import (
 	"github.com/inferrail/inferrail/internal/bench/profile"
 	"github.com/inferrail/inferrail/internal/bench/workload"
 	"github.com/inferrail/inferrail/internal/router/policy"
+	"github.com/inferrail/inferrail/internal/sim/engine"
 )
 
 type planOptions struct {
@@ -24,11 +25,12 @@ type planOptions struct {
 	profile  string
 	caches   profile.Caches
 	slo      measure.SLO
+	transfer engine.Transfer
 	json     bool
 }
 
 func newPlanCommand() *cobra.Command {
-	var o planOptions
+	o := planOptions{transfer: engine.DefaultTransfer()}
 	cmd := &cobra.Command{
 		Use:   "plan (--trace FILE | --workload NAME) [--replicas N] [--rate R]",
 		Short: "Simulate how many replicas your traffic needs under each policy",
@@ -52,6 +54,8 @@ func newPlanCommand() *cobra.Command {
 	flags.DurationVar(&o.slo.TTFT, "slo-ttft", 0, "the longest wait for a first token (default: 5s for the large profile, else 2s)")
 	flags.DurationVar(&o.slo.TPOT, "slo-tpot", 0, "the longest mean time for each later token (default 100ms)")
 	registerCacheFlags(cmd, &o.caches)
+	flags.BoolVar(&q.Split, "split", false, "also size separate prefill and decode pools, and say whether they do better")
+	flags.DurationVar(&o.transfer.Token, "transfer-token", o.transfer.Token, "with --split, the time to move one token's KV between replicas")
 	flags.Uint64Var(&q.Seed, "seed", 1, "makes the arrivals and breaks ties; equal seeds give equal answers")
 	flags.BoolVar(&o.json, "json", false, "print JSON in place of the table")
 	// Registering fails only for a flag that does not exist.
@@ -98,6 +102,12 @@ func (o *planOptions) checkNumbers(cmd *cobra.Command) error {
 		return usagef("--slo-ttft must be above 0 and at most an hour, such as 2s")
 	case given("slo-tpot") && (o.slo.TPOT <= 0 || o.slo.TPOT > maxSLO):
 		return usagef("--slo-tpot must be above 0 and at most an hour, such as 100ms")
+	case q.Split && q.Replicas == 1:
+		return usagef("--split needs a replica for each pool: give --replicas 2 or more")
+	case given("transfer-token") && !q.Split:
+		return usagef("--transfer-token is the cost of a split: add --split")
+	case o.transfer.Token < 0 || o.transfer.Token > time.Second:
+		return usagef("--transfer-token must be from 0 to 1s, such as 5us")
 	case o.traffic.spec.Trace == "" && q.Replicas == 0 && q.Rate == 0:
 		return usagef("a workload has no rate of its own: add --rate to size a fleet, or --replicas to find its capacity")
 	}
@@ -134,6 +144,7 @@ func (o *planOptions) load(ctx context.Context) (err error) {
 	if key, err := o.caches.AddTo(&q.Profile.Engine); err != nil {
 		return usagef("%s: %w", compareFlagFor(key), err)
 	}
+	q.Profile.Engine.Transfer = o.transfer
 	slo := &q.Profile.SLO
 	slo.TTFT, slo.TPOT = cmp.Or(o.slo.TTFT, slo.TTFT), cmp.Or(o.slo.TPOT, slo.TPOT)
 

@@ -1,5 +1,5 @@
 // Package capacity searches, in virtual time, for the highest request rate that a fleet sustains and for the smallest
-// fleet that sustains a rate. It imports fleetsim, workload, measure and the engine core.
+// fleet that sustains a rate. It imports fleetsim, workload, measure and the two cores.
 package capacity
 
 import (

@@ -36,11 +36,12 @@ type row struct {
 	TTFTP99Secs *float64 `json:"ttft_p99_secs"`
 	Attainment  *float64 `json:"attainment"`
 	// CapacityIsLowerBound is set when no higher rate was seen to fail.
-	CapacityIsLowerBound bool     `json:"capacity_is_lower_bound"`
-	ReplicasSaved        *int     `json:"replicas_saved"`
-	CapacityRatio        *float64 `json:"capacity_ratio"`
-	Met                  bool     `json:"met"`
-	Reason               *string  `json:"reason"`
+	CapacityIsLowerBound bool      `json:"capacity_is_lower_bound"`
+	ReplicasSaved        *int      `json:"replicas_saved"`
+	CapacityRatio        *float64  `json:"capacity_ratio"`
+	Met                  bool      `json:"met"`
+	Reason               *string   `json:"reason"`
+	Split                *splitRow `json:"split,omitzero"`
 }
 
 // WriteJSON writes the answer for programs.
@@ -75,6 +76,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 			CapacityRatio:        nullUnless(compared && !sizing, ratio),
 			Met:                  x.Met,
 			Reason:               nullUnless(!x.Met, x.Reason),
+			Split:                r.splitRow(x),
 		})
 	}
 	// File names need not be UTF-8.

@@ -1,5 +1,5 @@
 // Package plan answers a planning question for several policies, and words the answer for people and as JSON. The
-// searches are capacity's. Of this module it may import the other bench packages and the two cores.
+// searches are capacity's. Of this module it may import the other bench packages, config and the two cores.
 package plan
 
 import (
@@ -32,6 +32,8 @@ type Question struct {
 	// Rate is the traffic in requests a second. Zero is a trace's own. With Replicas it is only compared with the answers.
 	Rate float64
 	Seed uint64
+	// Split also asks for the best pools of prefill and decode replicas. Replicas must not be 1.
+	Split bool
 }
 
 // A Report is a Question with its answers.
@@ -48,6 +50,7 @@ type Result struct {
 	capacity.Answer
 	// Reason says in words why the SLO was not met.
 	Reason string
+	Split  capacity.Split // if the question asks for it
 }
 
 // Run searches for each policy's answer, one policy to a core, and writes a line to progress as each one ends.
@@ -118,6 +121,9 @@ func (r *Report) search(ctx context.Context, result *Result) (err error) {
 	}
 	if err == nil && !result.Met {
 		result.Reason = r.shortfall(result.Answer)
+	}
+	if err == nil && r.Split {
+		err = r.searchSplit(ctx, q, result)
 	}
 	return err
 }

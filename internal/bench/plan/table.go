@@ -27,6 +27,9 @@ func (r *Report) WriteText(w io.Writer) error {
 				b.WriteString("\n" + wrap("", fmt.Sprintf("%s does not meet the SLO %s that was tried. %s", result.Policy, r.tried(), result.Reason)))
 			}
 		}
+		if r.Split {
+			r.writeSplits(&b)
+		}
 	}
 	for _, line := range r.warnings() {
 		b.WriteString("\n" + wrap("Note: ", line))

@@ -50,6 +50,9 @@ func (r *Report) assumptions() []string {
 			p.Name, origin, seconds(l.Prefill(typicalPrompt, 0).Seconds()), grouped(typicalPrompt), seconds(l.DecodeToken.Seconds()),
 			cache, grouped(e.MaxModelLen), grouped(e.MaxNumBatchedTokens), counted(e.MaxNumSeqs, "sequence")),
 	}
+	if r.Split {
+		lines = append(lines, r.splitAssumption())
+	}
 	return append(slices.Concat(lines, p.Notes, caches(e)),
 		"Fleet: equal replicas behind one gateway, which has the model's tokenizer. None fails and none is spare, so add your own headroom.",
 		"Clients: they stream every answer, and send on schedule however slow the fleet is.",
