@@ -118,6 +118,8 @@ func BenchmarkOverload(b *testing.B) {
 func BenchmarkFlood(b *testing.B) {
 	fmt.Println("\n| Workload | Quiet tenant sends | p99 alone | Bound | Alone on half the fleet | No tenants | Tenants | With an objective | " +
 		"Hit rate alone | Tenants | With an objective | Quiet refused | Flooder is served |")
+	settled := "\n| Workload | Quiet tenant sends | p99 in the second half | With an objective |\n"
+	defer func() { fmt.Print(settled) }()
 	for _, part := range []float64{0.5, 0.8} {
 		for _, name := range workloads {
 			var alone, half, off outcome
@@ -142,6 +144,10 @@ func BenchmarkFlood(b *testing.B) {
 				name, 100*part, alone.p99(), 1.5*alone.p99()+fullStep(b), half.p99(), off.p99(), quiet[0].p99(), quiet[1].p99(),
 				alone.hitRate(), quiet[0].hitRate(), quiet[1].hitRate(), quiet[0].refused(), quiet[1].refused(), len(alone.samples),
 				flooder[0].served/shares, flooder[1].served/shares)
+			for i := range quiet {
+				quiet[i].samples = slices.DeleteFunc(quiet[i].samples, func(s measure.Sample) bool { return s.Scheduled < 100*time.Second })
+			}
+			settled += fmt.Sprintf("| %s | %.0f%% | %.2f | %.2f |\n", name, 100*part, quiet[0].p99(), quiet[1].p99())
 		}
 	}
 }
