@@ -122,6 +122,17 @@ func TestAChainExpandsToItsHashesForAReaderThatIsAhead(t *testing.T) {
 	})
 }
 
+func FuzzDecode(f *testing.F) {
+	f.Add(sample().encode())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if read, err := decode(data); err == nil {
+			if again, err := decode(read.encode()); err != nil || !reflect.DeepEqual(again, read) {
+				t.Fatalf("%+v is written as %+v (%v)", read, again, err)
+			}
+		}
+	})
+}
+
 // FuzzMessages puts two entries in every stream. Whatever they are, a gateway goes on routing, and on hearing others.
 func FuzzMessages(f *testing.F) {
 	odd := sample()
@@ -134,11 +145,6 @@ func FuzzMessages(f *testing.F) {
 		store := new(memory)
 		m, other := newMember(t, store), newMember(t, store)
 		for _, data := range [][]byte{first, second} {
-			if read, err := decode(data); err == nil {
-				if again, err := decode(read.encode()); err != nil || !reflect.DeepEqual(again, read) {
-					t.Fatalf("%+v is written as %+v (%v)", read, again, err)
-				}
-			}
 			req := new(request)
 			for s := range req.streams {
 				req.streams[s].add = data
