@@ -20,8 +20,8 @@ func pools(prefill, decode int) fleetsim.Config {
 
 func TestASplitRequestPaysForBothTripsAndTheTransfer(t *testing.T) {
 	t.Parallel()
-	request := func(minutes time.Duration, tokens, output int) workload.Request {
-		return workload.Request{At: minutes * time.Minute, Prompt: []workload.Segment{{ID: 1, Tokens: tokens}}, Output: workload.Segment{ID: 2, Tokens: output}}
+	request := func(minutes, tokens, output int) workload.Request {
+		return workload.Request{At: time.Duration(minutes) * time.Minute, Prompt: []workload.Segment{{ID: 1, Tokens: tokens}}, Output: workload.Segment{ID: 2, Tokens: output}}
 	}
 	c := pools(1, 1)
 	c.Hop = 7 * time.Millisecond
