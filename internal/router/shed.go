@@ -34,7 +34,7 @@ func (r *Router) shed(now time.Duration, d decision, ticket *Ticket) error {
 	case r.queues(now, d):
 		need += cost.Scale(t.wait(r.asker), waitSlack)
 	case t.guests.Outrank(now, r.asker):
-		left -= objective / 10 * tenthsYielded(r.asker)
+		left -= objective / 10 * time.Duration(tenthsYielded(r.asker))
 	}
 	if need <= left || !r.overloaded(d) {
 		return nil
@@ -44,8 +44,8 @@ func (r *Router) shed(now time.Duration, d decision, ticket *Ticket) error {
 
 // tenthsYielded is the part of its objective that a tenant leaves to those who outrank it. Nothing passes in an engine's
 // queue, so under a policy that has no other their room must be left free in advance.
-func tenthsYielded(tenant *admit.Tenant) time.Duration {
-	tenths := [admit.Classes]time.Duration{4, 1, 1}[tenant.Class()]
+func tenthsYielded(tenant *admit.Tenant) int {
+	tenths := [admit.Classes]int{4, 1, 1}[tenant.Class()]
 	if tenant.Floods() {
 		tenths += 2
 	}
