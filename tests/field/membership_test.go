@@ -175,7 +175,7 @@ func TestAnEngineThatListsNoModelAtFirstGetsTrafficLater(t *testing.T) {
 }
 
 func TestAMemberThatListsNoModelAtFirstGetsTrafficLater(t *testing.T) {
-	inEveryDirectory(t, func(t testing.TB, d directory, factor float64) {
+	inEveryDirectory(t, func(_ testing.TB, d directory, factor float64) {
 		f := d.engines(2)
 		f[1].set(serving())
 		g := d.start(f[:1], faster(factor))

@@ -144,7 +144,8 @@ func TestTokensAreGrantedAsTheEnginesCountThem(t *testing.T) {
 		return resp.StatusCode == http.StatusTooManyRequests
 	}
 	spread(4, 4, func(client int) {
-		for i := client; i < 2000 && !send(i); i++ {
+		for i, limited := client, false; i < 2000 && !limited; i++ {
+			limited = send(i)
 		}
 	})
 	for i := 0; i < 100 && !send(0); i++ {

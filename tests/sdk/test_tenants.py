@@ -1,5 +1,6 @@
 """Keys and limits, as the SDKs meet them."""
 
+import contextlib
 import hashlib
 import json
 import subprocess
@@ -59,9 +60,10 @@ def test_refusals_are_the_sdks_own_exceptions(keyed, keys, sdk, ask):
         ask(keyed, "sk-wrong")
     with pytest.raises(sdk.PermissionDeniedError, match="another-model"):
         ask(keyed, keys["other"])
+    with contextlib.suppress(sdk.RateLimitError):  # the other SDK's turn may have spent it
+        ask(keyed, keys["spent"])
     with pytest.raises(sdk.RateLimitError, match="requests_per_minute"):
-        for _ in range(2):
-            ask(keyed, keys["spent"])
+        ask(keyed, keys["spent"])
 
 
 def test_the_sdk_backs_off_by_itself(keyed, keys):
