@@ -1,7 +1,7 @@
 RIVAL_PACKAGES := vllm-router==0.1.17 smg==1.13.0 aiperf==0.13.0
 RIVAL_VENVS    := .cache/vllm-router .cache/smg .cache/aiperf
 NGINX          := .cache/nginx/usr/sbin/nginx
-# Besides these there are Soak and Settings, which take half an hour each.
+# Besides these there is Soak, which takes half an hour.
 PARTS          ?= Chat|Turn|Chunk|Telemetry|Latency|Memory|Goodput|Agreement
 
 .PHONY: rivals lock-rivals

@@ -21,16 +21,17 @@ const (
 
 // takeTurns has each entrant serve the same requests, round after round, so that a change in the machine's speed meets
 // them all alike. It notes the CPU that each used, in microseconds for each of units. A round's opening is not measured,
-// nor is any of the first round.
+// nor are the first two rounds, in which heaps grow to their working size.
 func takeTurns(b *testing.B, s *sheet, row string, all []entrant, units int, next func() (opening, measured [][]request)) {
 	c := newClient(b)
-	for round := range 1 + *rounds {
+	const warmUp = 2
+	for round := range warmUp + *rounds {
 		opening, measured := next()
 		for turn := range all {
 			e := all[(round+turn)%len(all)] // whoever goes first finds the engines' caches cold
 			c.sendAll(b, e, opening)
 			before := e.cpu()
-			if c.sendAll(b, e, measured); round > 0 {
+			if c.sendAll(b, e, measured); round >= warmUp {
 				s.add(row, e, float64((e.cpu()-before).Microseconds())/float64(units))
 			}
 		}

@@ -97,13 +97,7 @@ func (p *page) summary() {
 
 // details lists every setting. Where there were rounds, a figure is their median and their range.
 func (p *page) details() {
-	list := append(rows(), row{name: rowTelemetry, title: "What telemetry adds to the CPU for a chat, µs"})
-	for _, r := range rows() {
-		if r.moreIsBest {
-			list = append(list, row{name: search + r.name, title: r.title + ": the search for settings, on another seed", moreIsBest: true})
-		}
-	}
-	for _, r := range list {
+	for _, r := range append(rows(), row{name: rowTelemetry, title: "CPU for a chat of 8,000 tokens with more or less telemetry, µs"}) {
 		figures := p.find(r.name)
 		if figures == nil {
 			continue
@@ -115,10 +109,10 @@ func (p *page) details() {
 			}
 			continue
 		}
-		p.table(r.title, p.Notes[r.name], "Program", "Route and flags", "Goodput", "Hit rate", "Median TTFT, s")
-		hits, waits := p.find(r.name+hitRate), p.find(r.name+medianTTFT)
+		p.table(r.title, p.Notes[r.name], "Program", "Route and flags", "Goodput", "Hit rate", "Median TTFT, s", "Failed")
+		hits, waits, failures := p.find(r.name+hitRate), p.find(r.name+medianTTFT), p.find(r.name+failed)
 		for i, f := range figures {
-			p.cells(f.Program, f.Setting, f.spread(), hits[i].spread(), waits[i].spread())
+			p.cells(f.Program, f.Setting, f.spread(), hits[i].spread(), waits[i].spread(), failures[i].spread())
 		}
 	}
 }

@@ -15,8 +15,8 @@ const (
 	rowMemory, rowSoak                       = "memory", "soak"
 	rowW1, rowW3, rowAgents                  = "w1", "w3", "agents"
 
-	// A row of goodput has two more beside it, and one for the search of settings.
-	hitRate, medianTTFT, search = " hit rate", " TTFT", "search "
+	// A row of goodput has three more beside it.
+	hitRate, medianTTFT, failed = " hit rate", " TTFT", " failed"
 
 	// The load generators' rows are named by their titles.
 	agreeAnswers = "Requests answered"

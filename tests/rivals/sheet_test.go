@@ -116,7 +116,7 @@ func number(x float64) string {
 	switch size := math.Abs(x); {
 	case math.IsNaN(x):
 		return ""
-	case size >= 100:
+	case size >= 100 || x == 0:
 		return fmt.Sprintf("%.0f", x)
 	case size >= 10:
 		return fmt.Sprintf("%.1f", x)
