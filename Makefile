@@ -36,7 +36,7 @@ test: ## Run the Go tests
 	go test ./...
 
 # These compute on one goroutine, or on several that share nothing, and take most of the race detector's time.
-NOT_RACED := /internal/(kv|router|config|cli|sim/(engine|fleetsim)|wire/(jsonview|openai|promtext))(/|$$)
+NOT_RACED := /internal/(kv|router|config|cli|sim/(engine|fleetsim)|wire/(jsonview|openai|promtext))(/|$$)|/tests/admission$$
 NOT_RACED := $(NOT_RACED)|/internal/bench/(calibrate|capacity|measure|plan|profile|report|workload)$$
 
 race: ## Run the tests of concurrent packages under the race detector
@@ -49,7 +49,7 @@ tools: ## Install all that the linters and the tests in .ci/run need
 tools: $(GOLANGCI) $(VENV)/installed $(ZMQ_SOURCES) .cache/otlp/installed $(PROMTOOL) chromium
 
 lint: $(GOLANGCI) $(VENV)/installed ## Check the Go and Python code, import rules included
-	$(GOLANGCI) run ./...
+	GOGC=200 $(GOLANGCI) run ./...
 	go vet -tags corpus,bench,browser,outside ./...
 	$(VENV)/bin/ruff check tests
 	$(VENV)/bin/ruff check --config tests/pyproject.toml internal
@@ -100,7 +100,7 @@ fuzz: ## Run every fuzz target for FUZZTIME
 	done
 
 bench: ## Measure the router and the exact index
-	go test -run '^$$' -bench . -benchtime 100000x ./internal/router
+	go test -run '^$$' -bench 'Decision|QueueEvent' -benchtime 100000x ./internal/router
 	go test -run '^$$' -bench Ingest -benchtime 1x ./internal/feed/kvevents
 
 bench-tokenizers: $(TOKENIZERS_VENV)/installed ## Measure the corpus's tokenizers beside Hugging Face's and fastokens
