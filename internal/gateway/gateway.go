@@ -1,6 +1,6 @@
 // Package gateway is the client port. A request is counted against its tenant (keys.go, limits.go), read and keyed
-// (intake.go, guard.go), leased to a replica and retried (forward.go), and its answer judged (attempt.go) and relayed
-// (flow.go). It imports the roster, the services, the router core and wire.
+// (intake.go, guard.go), leased to a replica and retried (forward.go), and its answer judged (attempt.go,
+// failure.go) and relayed (flow.go). It imports the roster, the services, the router core and wire.
 package gateway
 
 import (
