@@ -38,23 +38,24 @@ func takeTurns(b *testing.B, s *sheet, row string, all []entrant, units int, nex
 	}
 }
 
-// chats returns a maker of 8,000-token chats, each one of 8 system prompts and a new question.
-func chats(w *writer) func(stream bool) request {
+// chats returns a maker of chats of about that many tokens, each one of 8 system prompts and a new question.
+func chats(w *writer, tokens int) func() request {
 	var systems [8]string
 	for i := range systems {
-		systems[i] = w.prose(7940)
+		systems[i] = w.prose(tokens - 60)
 	}
-	return func(stream bool) request {
-		return request{[]string{systems[w.random.IntN(len(systems))], w.prose(50)}, 8000, answerTokens, stream}
+	return func() request {
+		return request{[]string{systems[w.random.IntN(len(systems))], w.prose(50)}, tokens, answerTokens, false}
 	}
 }
 
-func takeTurnsAtChats(b *testing.B, s *sheet, row string, all []entrant, next func(stream bool) request, stream bool) {
+func takeTurnsAtChats(b *testing.B, s *sheet, row string, all []entrant) {
 	const each = 100
+	next := chats(newWriter(b), 8000)
 	takeTurns(b, s, row, all, clients*each, func() (_, measured [][]request) {
 		measured = make([][]request, clients)
 		for i := range clients * each {
-			measured[i%clients] = append(measured[i%clients], next(stream))
+			measured[i%clients] = append(measured[i%clients], next())
 		}
 		return nil, measured
 	})
@@ -62,9 +63,7 @@ func takeTurnsAtChats(b *testing.B, s *sheet, row string, all []entrant, next fu
 
 // BenchmarkChat is the CPU for a chat whose system prompt is known.
 func BenchmarkChat(b *testing.B) {
-	s := newSheet(b)
-	all, next := startField(b, startEngines(b, 3, instant)), chats(newWriter(b))
-	takeTurnsAtChats(b, s, rowChat, all, next, false)
+	takeTurnsAtChats(b, newSheet(b), rowChat, startField(b, startEngines(b, 3, instant)))
 }
 
 // BenchmarkTurn is the CPU for one more turn of a conversation of 100 turns and 100,000 tokens. Each round has new
@@ -115,7 +114,7 @@ observability: {decision_log: {path: decisions.jsonl, sample_rate: 1}}`
 		{startInferrail(b, buildUnwatched(b), engines, ""), inferrail, chat, "with no observer"},
 		{startInferrail(b, *binary, engines, ""), inferrail, chat, "with metrics, the default"},
 		{startInferrail(b, *binary, engines, everything), inferrail, chat, "with metrics, a full decision log and six shadows"},
-	}, chats(newWriter(b)), false)
+	})
 }
 
 // buildUnwatched builds the binary with an empty list of observers, which no setting gives.

@@ -8,16 +8,17 @@ import (
 	"time"
 )
 
-// BenchmarkLatency offers 1,000 of BenchmarkChat's requests a second, whatever the earlier ones are doing. In each round
-// they also go straight to the engines, and a program is charged the difference between the two percentiles.
+// BenchmarkLatency offers 1,000 chats a second, whatever the earlier ones are doing. They have 500 tokens, since with 8,000
+// the simulators alone would fill a core. In each round they also go straight to the engines, and a program is charged the
+// difference between the two percentiles.
 func BenchmarkLatency(b *testing.B) {
 	const perRound = 1500
 	s, engines := newSheet(b), startEngines(b, 3, instant)
-	all, next, c := startField(b, engines), chats(newWriter(b)), newClient(b)
+	all, next, c := startField(b, engines), chats(newWriter(b), 500), newClient(b)
 	for round := range 1 + *rounds {
 		requests := make([]request, perRound)
 		for i := range requests {
-			requests[i] = next(false)
+			requests[i] = next()
 		}
 		straight := map[route][]float64{}
 		for _, r := range []route{chat, completions} {

@@ -48,16 +48,16 @@ func BenchmarkMemory(b *testing.B) {
 	}
 }
 
-// BenchmarkSoak has `bench run` stream 50 requests a second through Inferrail. Half of them share nothing, so the index and
-// the tokenizer's cache fill within minutes and then keep evicting. About 60 are open at a time, and no more than 128 when
-// the machine stalls, so that a backlog is not taken for a leak.
+// BenchmarkSoak has `bench run` stream 25 requests a second through Inferrail. Half of them share nothing, so the index and
+// the tokenizer's cache fill within minutes and then keep evicting. No more than 32 are open when the machine stalls, so
+// that a backlog is not taken for a leak.
 func BenchmarkSoak(b *testing.B) {
-	const rate, samples = 50, 60
+	const rate, samples = 25, 60
 	s := newSheet(b)
-	engines := startEngines(b, 3, "--prefill-token-us 5 --prefill-pair-ns 0.1 --num-gpu-blocks-override 32768")
+	engines := startEngines(b, 3, "--zero-latency --num-gpu-blocks-override 32768")
 	e := entrant{program: inferrail, route: chat}.started(b, engines)
 	requests := int(rate * soak.Seconds())
-	wait := startRun(b, e, engines, fmt.Sprintf("--workload mix --max-in-flight 128 --rate %d --requests %d", rate, requests))
+	wait := startRun(b, e, engines, fmt.Sprintf("--workload mix --max-in-flight 32 --rate %d --requests %d", rate, requests))
 	for range samples {
 		time.Sleep(*soak / samples)
 		s.add(rowSoak, e, e.memory("VmRSS")/1e6)

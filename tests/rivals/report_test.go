@@ -44,7 +44,7 @@ func writeReport(dir string) error {
 		os.WriteFile(filepath.Join(dir, "README.md"), []byte(p.String()), 0o644),
 		drawBars(filepath.Join(dir, "cost.svg"), all, rowChat, rowTurn, rowChunk, rowMemory),
 		drawBars(filepath.Join(dir, "goodput.svg"), all, rowW1, rowW3, rowAgents),
-		drawBars(filepath.Join(dir, "headline.svg"), all, rowW1, rowChat, rowW3, rowTurn, rowAgents, rowChunk),
+		drawBars(filepath.Join(dir, "headline.svg"), all, rowW1, rowChat, rowW3, rowTurn),
 	)
 }
 
@@ -85,7 +85,17 @@ func (p *page) summary() {
 			cells = append(cells, number(best(program)))
 		}
 		for _, t := range r.targets {
-			verdicts = append(verdicts, verdict(t.text, t.met(best)))
+			known := true
+			met := t.met(func(program string) float64 {
+				known = known && !math.IsNaN(best(program))
+				return best(program)
+			})
+			if verdicts = append(verdicts, verdict(t.text, met)); !known {
+				verdicts[len(verdicts)-1] = t.text + ": **not measured**"
+			}
+		}
+		if r.name == rowMemory { // the limit on open files may have allowed fewer streams than the target names
+			verdicts = append(verdicts, p.Notes[r.name])
 		}
 		ratio := math.NaN() // of differences, or with a goodput of nearly nothing, it would mean little
 		if !r.moreIsBest && r.name != rowP99 && r.name != rowP50 {

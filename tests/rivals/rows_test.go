@@ -34,7 +34,7 @@ type row struct {
 	targets     []target
 }
 
-// target is a bound on Inferrail's figure, given each program's best. A missing figure is NaN, which meets none.
+// target is a bound on Inferrail's figure, given each program's best. A missing figure is NaN.
 type target struct {
 	text string
 	met  func(best func(program string) float64) bool
