@@ -15,6 +15,7 @@ test-release: release $(VENV)/installed ## Install the archive, the .deb and a c
 
 check: ## Run all that a change has to pass
 	.ci/run
+	$(MAKE) race
 
 audit: tidy-check vuln ## Run tidy-check and vuln
 

@@ -33,6 +33,16 @@ jobs:
         run: sudo apt-get update
       - run: .ci/run
 
+  race:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - uses: actions/setup-go@v5
+        with: {go-version: "1.26", check-latest: true}
+      - run: make race
+
   audit:
     runs-on: ubuntu-24.04
     timeout-minutes: 15
