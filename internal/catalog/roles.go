@@ -116,7 +116,7 @@ func oneTransferServes(req *openai.Request) bool {
 		case name.Is("n"):
 			spoils = string(raw) != "1"
 		case name.Is("prompt"):
-			spoils = Prompts(req) > 1
+			spoils = req.Prompts() > 1
 		case name.Is("use_beam_search"), name.Is("echo"):
 			spoils = string(raw) != "false"
 		case name.Is("prompt_logprobs"), name.Is("prompt_embeds"), name.Is("previous_response_id"):
@@ -145,17 +145,4 @@ func runsTools(tools jsonview.Value) bool {
 		}
 	}
 	return false
-}
-
-// Prompts counts the prompts of a completion, which may be a batch of texts or of token lists. Other requests have one.
-func Prompts(req *openai.Request) int {
-	if prompt := req.Root.Get("prompt"); req.Kind == openai.Completion {
-		for first := range prompt.Items() {
-			if first.Kind() != jsonview.Number {
-				return prompt.Len()
-			}
-			break
-		}
-	}
-	return 1
 }

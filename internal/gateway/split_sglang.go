@@ -24,7 +24,7 @@ var errTooManyRooms = fmt.Errorf("a request to prefill and decode replicas may h
 // runBootstrapped is SGLang's exchange. Both engines get the same body at once, and meet in the room that it names. Either
 // would wait minutes for the other, so the first to fail cancels it.
 func (a *attempt) runBootstrapped(ctx context.Context) (*answer, error) {
-	p, prompts := a.prefill, catalog.Prompts(a.call.req)
+	p, prompts := a.prefill, a.call.req.Prompts()
 	if prompts > maxRooms {
 		return nil, errTooManyRooms
 	}

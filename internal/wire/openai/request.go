@@ -97,6 +97,19 @@ func (r *Request) MaxOutput() int {
 	return 0
 }
 
+// Prompts counts the prompts of a completion, which may be a batch of texts or of token lists. Other requests have one.
+func (r *Request) Prompts() int {
+	if prompt := r.Root.Get("prompt"); r.Kind == Completion {
+		for first := range prompt.Items() {
+			if first.Kind() != jsonview.Number {
+				return prompt.Len()
+			}
+			break
+		}
+	}
+	return 1
+}
+
 // Choices returns how many answers the request asks for.
 func (r *Request) Choices() int {
 	const most = 1 << 12
@@ -105,16 +118,7 @@ func (r *Request) Choices() int {
 		n, _ := r.Root.Get(field).Int()
 		choices = max(choices, min(n, most))
 	}
-	prompts := 0
-	if r.Kind == Completion {
-		for prompt := range r.Root.Get("prompt").Items() {
-			if prompt.Kind() == jsonview.Number { // the list is one prompt, as token ids
-				break
-			}
-			prompts++
-		}
-	}
-	return int(min(choices*int64(max(prompts, 1)), most))
+	return int(min(choices*int64(r.Prompts()), most))
 }
 
 // AppendString appends text as a JSON string.
