@@ -86,10 +86,11 @@ func (c *Catalog) Prepare() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rebuild()
-	if slices.ContainsFunc(c.engines, func(e *Engine) bool { return len(e.configured) == 0 }) ||
-		slices.ContainsFunc(c.config.Discovery.DNS, func(g config.DNSGroup) bool { return len(g.Models) == 0 }) ||
-		slices.ContainsFunc(c.config.Discovery.Kubernetes, func(g config.KubernetesGroup) bool { return len(g.Models) == 0 }) {
-		c.source(c.config, settingsOf(c.config, "", ""), Card{})
+	for _, s := range c.config.AllReplicaSettings() {
+		if len(s.Models) == 0 { // it may list a model that the config does not name
+			c.source(c.config, settingsOf(c.config, "", ""), Card{})
+			break
+		}
 	}
 }
 

@@ -56,7 +56,3 @@ func storeURLFault(raw string) string {
 	}
 	return ""
 }
-
-func readClusterFiles(r *report, c *Cluster, dir string) {
-	c.RedisPassword = readSecret(r, "cluster.redis_password_file", &c.RedisPasswordFile, dir)
-}

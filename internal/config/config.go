@@ -4,9 +4,7 @@
 // Of this module it may import only wire, and the router core, whose settings it fills in.
 package config
 
-import (
-	"time"
-)
+import "time"
 
 // Config is everything the gateway can be told. Treat one that Load returned as immutable.
 //
@@ -95,67 +93,6 @@ type Model struct {
 type Arm struct {
 	Policy  string
 	Percent int
-}
-
-// Replica is one engine server.
-type Replica struct {
-	// ID is unique and safe in a header or a label.
-	ID string `yaml:"id"`
-	// URL is a base URL as NormalizeURL returns it.
-	URL string `yaml:"url"`
-	// Models is empty when the engine's own list is used.
-	Models []string `yaml:"models"`
-	// MaxConcurrency caps requests in flight and MaxPending those with no first event yet. 0 is no cap.
-	MaxConcurrency int `yaml:"max_concurrency"`
-	MaxPending     int `yaml:"max_pending"`
-	// KVCapacityBlocks is 0 when it is learned from the engine.
-	KVCapacityBlocks int    `yaml:"kv_capacity_blocks"`
-	APIKeyFile       string `yaml:"api_key_file"`
-	APIKey           Secret `yaml:"-"`
-	// DataParallelSize is 0 when it is learned from the engine.
-	DataParallelSize int      `yaml:"data_parallel_size" max:"512"`
-	KVEvents         KVEvents `yaml:"kv_events"`
-	// Role is prefill, decode or both, and "" for both.
-	Role string `yaml:"role"`
-	// BootstrapPort is that of an SGLang prefill engine, and 0 for its default.
-	BootstrapPort int `yaml:"bootstrap_port" max:"65535"`
-	// Address is set for a member of a group: the ip:port to connect to, whatever the URL's host.
-	Address string `yaml:"-"`
-}
-
-// Discovery lists other sources of replicas.
-type Discovery struct {
-	DNS        []DNSGroup        `yaml:"dns"`
-	Kubernetes []KubernetesGroup `yaml:"kubernetes"`
-}
-
-// DNSGroup is a host name whose every address is a replica. The keys that it shares with Replica apply to each.
-type DNSGroup struct {
-	Name    string        `yaml:"name"`
-	URL     string        `yaml:"url"`
-	Refresh time.Duration `yaml:"refresh" min:"1ms"`
-	// Resolver is a name server's ip:port, or "" for the system's.
-	Resolver string `yaml:"resolver"`
-
-	Models           []string `yaml:"models"`
-	MaxConcurrency   int      `yaml:"max_concurrency"`
-	MaxPending       int      `yaml:"max_pending"`
-	KVCapacityBlocks int      `yaml:"kv_capacity_blocks"`
-	APIKeyFile       string   `yaml:"api_key_file"`
-	APIKey           Secret   `yaml:"-"`
-	DataParallelSize int      `yaml:"data_parallel_size" max:"512"`
-	KVEvents         KVEvents `yaml:"kv_events"`
-	Role             string   `yaml:"role"`
-	BootstrapPort    int      `yaml:"bootstrap_port" max:"65535"`
-}
-
-// KVEvents is where rank 0 of an engine has its event sockets, in ZeroMQ's notation. With the zero value, the engine is asked.
-type KVEvents struct {
-	// Endpoint is dialled, and a wildcard for its host stands for the engine's. Listen is bound instead, for an engine that
-	// connects out.
-	Endpoint       string `yaml:"endpoint"`
-	Listen         string `yaml:"listen"`
-	ReplayEndpoint string `yaml:"replay_endpoint"`
 }
 
 // Routing chooses and tunes the policies.

@@ -14,10 +14,16 @@ type field struct {
 	key string
 }
 
+// fieldsOf lists a section's keys in order, with those of a struct that it embeds.
 func fieldsOf(section reflect.Type) []field {
 	var fields []field
 	for f := range section.Fields() {
-		if key := f.Tag.Get("yaml"); key != "-" && key != "" {
+		if f.Anonymous {
+			for _, inner := range fieldsOf(f.Type) {
+				inner.Index = slices.Concat(f.Index, inner.Index)
+				fields = append(fields, inner)
+			}
+		} else if key := f.Tag.Get("yaml"); key != "-" && key != "" {
 			fields = append(fields, field{f, key})
 		}
 	}

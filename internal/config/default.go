@@ -6,9 +6,6 @@ import (
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
-// defaultRefresh is the pause between two lookups of a DNS group.
-const defaultRefresh = 5 * time.Second
-
 // Default returns the values that apply where nothing is set. It lists no replica.
 func Default() *Config {
 	return &Config{

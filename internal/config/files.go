@@ -36,6 +36,10 @@ func readFile(path string, limit int64) ([]byte, error) {
 // readFiles completes a config with all that depends on other files.
 func readFiles(r *report, c *Config, dir string) {
 	readSecrets(r, c, dir)
+	for i := range c.Discovery.Kubernetes {
+		g := &c.Discovery.Kubernetes[i]
+		g.Kubeconfig = resolve(g.Kubeconfig, dir)
+	}
 	resolvePaths(r, c, dir)
 	noteGrants(r, c)
 	c.files = r.files.next
@@ -47,16 +51,10 @@ func readFiles(r *report, c *Config, dir string) {
 // readSecrets reads the files that hold keys and certificates. dir is the config file's folder.
 func readSecrets(r *report, c *Config, dir string) {
 	c.Server.AdminToken = readSecret(r, "server.admin_token_file", &c.Server.AdminTokenFile, dir)
-	for i := range c.Replicas {
-		rep := &c.Replicas[i]
-		rep.APIKey = readSecret(r, item("replicas", i)+".api_key_file", &rep.APIKeyFile, dir)
+	for path, s := range c.AllReplicaSettings() {
+		s.APIKey = readSecret(r, path+".api_key_file", &s.APIKeyFile, dir)
 	}
-	for i := range c.Discovery.DNS {
-		g := &c.Discovery.DNS[i]
-		g.APIKey = readSecret(r, item("discovery.dns", i)+".api_key_file", &g.APIKeyFile, dir)
-	}
-	readKubernetesFiles(r, c.Discovery.Kubernetes, dir)
-	readClusterFiles(r, &c.Cluster, dir)
+	c.Cluster.RedisPassword = readSecret(r, "cluster.redis_password_file", &c.Cluster.RedisPasswordFile, dir)
 	readPortFiles(r, "server.tls", &c.Server.TLS, dir)
 	readPortFiles(r, "server.admin_tls", &c.Server.AdminTLS, dir)
 	readUpstreamFiles(r, &c.Upstream, dir)

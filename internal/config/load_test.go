@@ -41,8 +41,8 @@ func TestValuesArrive(t *testing.T) {
 	want.Server.MaxBodyBytes = 2 << 20
 	want.Models = []Model{{Name: "café/8b", Aliases: []string{"chat"}, ChatTemplate: "one\ntwo\n", ChatTemplateContentFormat: "auto"}}
 	want.Replicas = []Replica{
-		{ID: "a:8000", URL: "http://a:8000", MaxConcurrency: 1000},
-		{ID: "b:8000", URL: "http://b:8000", MaxConcurrency: 1000},
+		{ID: "a:8000", URL: "http://a:8000", ReplicaSettings: ReplicaSettings{MaxConcurrency: 1000}},
+		{ID: "b:8000", URL: "http://b:8000", ReplicaSettings: ReplicaSettings{MaxConcurrency: 1000}},
 	}
 	want.Routing.Kappa, want.Routing.SessionAffinity = 0.5, true
 	want.Health.Interval = 90 * time.Second
@@ -192,7 +192,7 @@ models:
 }
 
 func TestSecretsNeverPrint(t *testing.T) {
-	replica := Replica{ID: "shown", APIKey: "swordfish"}
+	replica := Replica{ID: "shown", ReplicaSettings: ReplicaSettings{APIKey: "swordfish"}}
 	var out bytes.Buffer
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
 		fmt.Fprintf(&out, verb+verb, replica, replica.APIKey)

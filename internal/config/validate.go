@@ -2,22 +2,14 @@ package config
 
 import (
 	"cmp"
-	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/policy"
-	"github.com/inferrail/inferrail/internal/wire/zmtp"
 )
 
-const (
-	maxIDBytes    = 256
-	maxGroupBytes = 200 // leaves room in an id for an address
-	maxNameBytes  = 1024
-)
+const maxNameBytes = 1024
 
 // validate checks what no single key's type and bounds can, and fills in the defaults that depend on other keys.
 func validate(r *report, c *Config) {
@@ -40,21 +32,10 @@ func validate(r *report, c *Config) {
 			l.MaxAge, l.ScrapeInterval*5/2)
 	}
 
-	groups := map[string]string{}
-	validateDNS(r, c.Discovery.DNS, aliases, groups)
-	validateKubernetes(r, c.Discovery.Kubernetes, aliases, groups)
+	validateDiscovery(r, &c.Discovery, aliases)
 	validateTenants(r, c.Tenants)
 	validateCluster(r, &c.Cluster)
-	if endpoint := c.Observability.OTLPEndpoint; endpoint != "" {
-		if u, err := url.Parse(endpoint); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			r.failf("observability.otlp_endpoint", "not an http or https URL: write one such as http://collector:4318")
-		}
-	}
-	if log := c.Observability.DecisionLog; log.SampleRate > 0 && log.Path == "" {
-		r.failf("observability.decision_log.path", "missing: name a file, or set sample_rate to 0")
-	} else if log.SampleRate == 0 && log.Path != "" {
-		r.warnf("observability.decision_log.path", "nothing is written there until sample_rate is above 0")
-	}
+	validateObservability(r, &c.Observability)
 }
 
 func validateServer(r *report, s *Server) {
@@ -135,99 +116,6 @@ func inherit(r *report, path string, own *CostModel, base CostModel) (set []stri
 	fill("cpu_load_token_secs", &own.CPULoadTokenSecs, base.CPULoadTokenSecs)
 	fill("disk_load_token_secs", &own.DiskLoadTokenSecs, base.DiskLoadTokenSecs)
 	return set
-}
-
-func validateReplicas(r *report, replicas []Replica, aliases map[string]string) {
-	engines, ids := map[string]string{}, map[string]string{}
-	for i := range replicas {
-		rep, path := &replicas[i], item("replicas", i)
-		validateServed(r, path+".models", rep.Models, aliases)
-		validateEvents(r, path+".kv_events", rep.KVEvents, false)
-		validateRole(r, path, rep.Role, rep.BootstrapPort)
-		if len(rep.ID) > maxIDBytes || !isVisibleASCII(rep.ID) {
-			r.failf(path+".id", "%s cannot go in a header: use up to %d ASCII characters and no space", quote(rep.ID), maxIDBytes)
-		}
-		idPath := path + ".id"
-		if u, err := parseEngineURL(rep.URL); err != nil {
-			r.failf(path+".url", "%v", err)
-		} else if first, twice := engines[u.identity()]; twice {
-			r.failf(path+".url", "%s is the same engine as %s: list it once", u, r.origin(first))
-		} else {
-			engines[u.identity()], rep.URL = path+".url", u.String()
-			if rep.ID == "" {
-				rep.ID, idPath = u.id(), path+".url"
-			}
-		}
-		if first, twice := ids[rep.ID]; twice {
-			r.failf(idPath, "the id %s is taken by %s: give each replica its own", quote(rep.ID), r.origin(first))
-		} else if rep.ID != "" {
-			ids[rep.ID] = idPath
-		}
-	}
-}
-
-func validateDNS(r *report, groups []DNSGroup, aliases, taken map[string]string) {
-	for i := range groups {
-		g, path := &groups[i], item("discovery.dns", i)
-		validateGroupName(r, path+".name", g.Name, taken)
-		validateRole(r, path, g.Role, g.BootstrapPort)
-		validateServed(r, path+".models", g.Models, aliases)
-		validateEvents(r, path+".kv_events", g.KVEvents, true)
-		var err error
-		if g.URL, err = NormalizeURL(g.URL); err != nil {
-			r.failf(path+".url", "%v", err)
-		}
-		g.Refresh = cmp.Or(g.Refresh, defaultRefresh)
-		if ip, err := netip.ParseAddr(g.Resolver); err == nil {
-			g.Resolver = netip.AddrPortFrom(ip, 53).String()
-		} else if _, err := netip.ParseAddrPort(g.Resolver); err != nil && g.Resolver != "" {
-			r.failf(path+".resolver", "%s is not a name server's address: write one such as 10.0.0.2:53", quote(g.Resolver))
-		}
-	}
-}
-
-func validateGroupName(r *report, path, name string, taken map[string]string) {
-	if validateName(r, path, name, taken); len(name) > maxGroupBytes || !isVisibleASCII(name) {
-		r.failf(path, "%s cannot go in a header: use up to %d ASCII characters and no space", quote(name), maxGroupBytes)
-	}
-}
-
-func validateRole(r *report, path, role string, bootstrapPort int) {
-	if role != "" {
-		oneOf(r, path+".role", role, fleet.Both.String(), fleet.Prefill.String(), fleet.Decode.String())
-	}
-	if bootstrapPort != 0 && RoleOf(role) != fleet.Prefill {
-		r.warnf(path+".bootstrap_port", "has no effect unless role is prefill")
-	}
-}
-
-func validateEvents(r *report, path string, e KVEvents, ofGroup bool) {
-	for _, key := range [...]struct{ name, value string }{{"endpoint", e.Endpoint}, {"listen", e.Listen}, {"replay_endpoint", e.ReplayEndpoint}} {
-		switch endpoint, err := zmtp.ParseEndpoint(key.value); {
-		case key.value == "":
-		case err != nil:
-			r.failf(child(path, key.name), "%.300v", err)
-		case endpoint.Network == "tcp" && endpoint.Port == 0:
-			r.failf(child(path, key.name), "%s has no fixed port: give the one in the engine's --kv-events-config", quote(key.value))
-		case ofGroup && key.name != "listen" && !endpoint.Wildcard():
-			r.failf(child(path, key.name), "%s would be one socket for all members: write tcp://*:PORT, where * is each member", quote(key.value))
-		}
-	}
-	if e.Endpoint != "" && e.Listen != "" {
-		r.failf(path, "has both endpoint and listen: keep endpoint if the engine binds its socket, and listen if it connects out")
-	} else if e.Endpoint == "" && e.Listen == "" && e.ReplayEndpoint != "" {
-		r.failf(path, "has only replay_endpoint: add endpoint, or leave kv_events out to have the engine asked for both")
-	}
-}
-
-func validateServed(r *report, path string, names []string, aliases map[string]string) {
-	taken := map[string]string{}
-	for i, name := range names {
-		if model, isAlias := aliases[name]; isAlias {
-			r.failf(item(path, i), "%s is an alias, which engines do not know: write %s", quote(name), quote(model))
-		}
-		validateName(r, item(path, i), name, taken)
-	}
 }
 
 // validateName checks a name and claims it in taken, which maps names to their paths.

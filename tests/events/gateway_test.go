@@ -71,7 +71,7 @@ func startGateway(t testing.TB, adjust func(*config.Config), engines ...*engine)
 	cfg := config.Default()
 	cfg.Routing.Seed, cfg.Server.DrainDelay, cfg.Server.ShutdownTimeout, cfg.Tokenizer.Default = 1, 0, 0, prompt.Sim
 	for i, e := range engines {
-		cfg.Replicas = append(cfg.Replicas, config.Replica{ID: fmt.Sprint("r", i), URL: e.url, KVEvents: e.sockets})
+		cfg.Replicas = append(cfg.Replicas, config.Replica{ID: fmt.Sprint("r", i), URL: e.url, ReplicaSettings: config.ReplicaSettings{KVEvents: e.sockets}})
 	}
 	if adjust != nil {
 		adjust(cfg)

@@ -35,7 +35,8 @@ func startSplitSimulators(t *testing.T, sglang bool, ranks int) (prefill, decode
 		go func() { stopped <- sim.Serve(ctx, l) }()
 		t.Cleanup(func() { stop(); must(<-stopped) })
 		replicas = append(replicas, config.Replica{
-			ID: fmt.Sprint(role.String()[:1], i), URL: "http://" + l.Addr().String(), Role: role.String(), BootstrapPort: sim.SideChannelPort(),
+			ID: fmt.Sprint(role.String()[:1], i), URL: "http://" + l.Addr().String(),
+			ReplicaSettings: config.ReplicaSettings{Role: role.String(), BootstrapPort: sim.SideChannelPort()},
 		})
 		return sim
 	}

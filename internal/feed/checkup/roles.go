@@ -16,14 +16,8 @@ import (
 // shows only when the engines are examined.
 func (c *Checkup) Roles() []string {
 	has := map[fleet.Role]bool{}
-	for _, r := range c.config.Replicas {
-		has[config.RoleOf(r.Role)] = true
-	}
-	for _, g := range c.config.Discovery.DNS {
-		has[config.RoleOf(g.Role)] = true
-	}
-	for _, g := range c.config.Discovery.Kubernetes {
-		has[config.RoleOf(g.Role)] = true
+	for _, s := range c.config.AllReplicaSettings() {
+		has[config.RoleOf(s.Role)] = true
 	}
 	given, missing := fleet.Prefill, fleet.Decode
 	if has[missing] {

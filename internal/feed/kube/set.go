@@ -148,7 +148,8 @@ func podOf(g config.KubernetesGroup, e endpoint, number uint16) (Pod, bool) {
 	if g.Scheme == "https" { // certificates are made for the Service, not for each pod's address
 		host = net.JoinHostPort(g.Service+"."+g.Namespace+".svc", fmt.Sprint(number))
 	}
-	return Pod{Replica: g.Member(id, g.Scheme+"://"+host, address), UID: e.TargetRef.UID, Ready: e.Conditions.Ready == nil || *e.Conditions.Ready}, true
+	replica := config.Replica{ID: id, URL: g.Scheme + "://" + host, Address: address, ReplicaSettings: g.ReplicaSettings}
+	return Pod{Replica: replica, UID: e.TargetRef.UID, Ready: e.Conditions.Ready == nil || *e.Conditions.Ready}, true
 }
 
 func (p Pod) identity() string { return p.ID + " " + p.Address + " " + p.UID }

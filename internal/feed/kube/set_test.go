@@ -123,7 +123,8 @@ func TestAPodHasItsGroupsSettingsAndOverTLSItsServicesName(t *testing.T) {
 	g.Scheme, g.Role, g.BootstrapPort, g.APIKey, g.KVEvents.Endpoint = "https", "prefill", 8998, "key", "tcp://*:5557"
 	all, _ := decoded(slice("IPv4", http8000, a))
 	want := config.Replica{
-		ID: "g/a", URL: "https://vllm.ns.svc:8000", Address: "10.0.0.1:8000", Role: "prefill", BootstrapPort: 8998, APIKey: "key", KVEvents: g.KVEvents,
+		ID: "g/a", URL: "https://vllm.ns.svc:8000", Address: "10.0.0.1:8000",
+		ReplicaSettings: config.ReplicaSettings{Role: "prefill", BootstrapPort: 8998, APIKey: "key", KVEvents: g.KVEvents},
 	}
 	if got := setOf(g, all).Pods[0].Replica; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)

@@ -54,7 +54,9 @@ func Resolve(ctx context.Context, g config.DNSGroup) ([]config.Replica, error) {
 	port := cmp.Or(base.Port(), map[string]string{"http": "80", "https": "443"}[base.Scheme])
 	replicas := make([]config.Replica, len(ips))
 	for i, ip := range ips {
-		replicas[i] = g.Member(fmt.Sprint(g.Name, "-", ip, "-", port), net.JoinHostPort(ip.String(), port))
+		replicas[i] = config.Replica{
+			ID: fmt.Sprint(g.Name, "-", ip, "-", port), URL: g.URL, Address: net.JoinHostPort(ip.String(), port), ReplicaSettings: g.ReplicaSettings,
+		}
 	}
 	return replicas, nil
 }
