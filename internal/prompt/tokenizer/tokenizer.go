@@ -170,17 +170,35 @@ func (t *Tokenizer) encodeWords(s *scratch, dst []uint32, text []byte, stages []
 			return err
 		})
 		return dst, err
+	case len(stages) == 1:
+		return t.encodeByPattern(s, dst, text, stages[0].pattern)
 	}
 	for pattern := stages[0].pattern; len(text) > 0 && err == nil; {
 		n := pattern.wordLen(text)
-		if len(stages) == 1 && n <= MaxWordBytes {
-			dst = t.bpe.encode(dst, text, n, s)
-		} else {
-			dst, err = t.encodeWords(s, dst, text[:n], stages[1:])
-		}
+		dst, err = t.encodeWords(s, dst, text[:n], stages[1:])
 		text = text[n:]
 	}
 	return dst, err
+}
+
+// encodeByPattern is encodeWords for a last stage that is a pattern, which nearly all text goes through.
+func (t *Tokenizer) encodeByPattern(s *scratch, dst []uint32, text []byte, p pattern) ([]uint32, error) {
+	var batch [wordBatch]int
+	for len(text) > 0 {
+		lengths := batch[:0]
+		for rest := text; len(rest) > 0 && len(lengths) < wordBatch; {
+			n := p.wordLen(rest)
+			lengths, rest = append(lengths, n), rest[n:]
+		}
+		t.bpe.whole.prefetch(text, lengths)
+		for _, n := range lengths {
+			if n > MaxWordBytes {
+				return dst, ErrLongWord
+			}
+			dst, text = t.bpe.encode(dst, text, n, s), text[n:]
+		}
+	}
+	return dst, nil
 }
 
 // Frame returns the ids that add_special_tokens puts before and after a text. The caller must not change them.

@@ -12,6 +12,9 @@ const goldenRatio = 0x9E3779B97F4A7C15
 // inlineWordBytes is the longest word that fits in a slot of a wordTable, beside its length.
 const inlineWordBytes = 11
 
+// wordBatch is about as many loads as a core can have waiting for memory.
+const wordBatch = 24
+
 // wordTable maps words to ids. Nearly all the words of a text are short enough to lie in the slot itself, where a
 // lookup costs one cache miss and not the three of a Go map.
 type wordTable struct {
@@ -32,21 +35,47 @@ func newWordTable(words int) wordTable {
 	return wordTable{make([]wordSlot, 1<<size), 64 - size, map[string]uint32{}}
 }
 
-// slot returns the slot that holds text[:n], or else the empty one where it belongs.
-func (t *wordTable) slot(text []byte, n int) (slot *wordSlot, head uint64, tail uint32) {
+// pack returns text[:n] as a slot holds it.
+func pack(text []byte, n int) (head uint64, tail uint32) {
 	if len(text) <= inlineWordBytes {
 		var padded [inlineWordBytes + 1]byte
 		copy(padded[:], text)
 		text = padded[:]
 	}
 	head = binary.LittleEndian.Uint64(text) & (1<<uint(8*n) - 1)
-	tail = binary.LittleEndian.Uint32(text[8:])&(1<<uint(8*max(n-8, 0))-1) | uint32(n)<<24
+	return head, binary.LittleEndian.Uint32(text[8:])&(1<<uint(8*max(n-8, 0))-1) | uint32(n)<<24
+}
+
+// home is where the search for a word begins.
+func (t *wordTable) home(head uint64, tail uint32) int {
 	mixed := head*goldenRatio + uint64(tail)
-	for i := int((mixed ^ mixed>>32) * goldenRatio >> (t.shift & 63)); ; i = (i + 1) & (len(t.slots) - 1) {
+	return int((mixed ^ mixed>>32) * goldenRatio >> (t.shift & 63))
+}
+
+// slot returns the slot that holds text[:n], or else the empty one where it belongs.
+func (t *wordTable) slot(text []byte, n int) (slot *wordSlot, head uint64, tail uint32) {
+	head, tail = pack(text, n)
+	for i := t.home(head, tail); ; i = (i + 1) & (len(t.slots) - 1) {
 		if slot = &t.slots[i]; (slot.head == head && slot.tail == tail) || slot.tail == 0 {
 			return slot, head, tail
 		}
 	}
+}
+
+// prefetch brings into the CPU's cache the slots of up to wordBatch words, of these lengths, with which text begins.
+// Lookups would wait for memory one after another, and these loads wait together. The result only keeps them from being
+// optimised away.
+//
+//go:noinline
+func (t *wordTable) prefetch(text []byte, lengths []int) (sum uint32) {
+	var homes [wordBatch]int
+	for i, n := range lengths {
+		homes[i], text = t.home(pack(text, min(n, inlineWordBytes))), text[n:]
+	}
+	for _, home := range homes[:len(lengths)] {
+		sum += t.slots[home].id
+	}
+	return sum
 }
 
 func (t *wordTable) set(word []byte, id uint32) {

@@ -21,11 +21,12 @@ const (
 )
 
 // firstNodes are enough for a chat of a few messages, however long.
-const firstNodes = 32
+const firstNodes = 28
 
 type document struct {
 	src   []byte
 	nodes []node // in the order written; an object's names are nodes too
+	first [firstNodes]node
 }
 
 type node struct {
@@ -33,29 +34,47 @@ type node struct {
 	next       uint32 // the first node that is not inside this one
 	kind       Kind
 	escaped    bool // a string with a backslash in it
+	// lengths has a bit for the length of each of an object's names. Most lookups are for a field that a request lacks.
+	lengths uint16
 }
+
+// innerLen is the length of a string as it is written, without its quotes.
+func (n *node) innerLen() int { return int(n.end-n.start) - len(`""`) }
+
+func lengthBit(n int) uint16 { return 1 << (uint(n) % 16) }
 
 // Parse returns the root of src, which must stay unchanged while any of its values is in use. Errors give a position
 // and never quote the document.
 func Parse(src []byte) (Value, error) {
-	if len(src) > math.MaxInt32 {
-		return Value{}, errors.New("it is larger than 2 GiB")
-	}
-	s := scanner{src: src, nodes: make([]node, 0, firstNodes)}
-	s.skip("\xef\xbb\xbf")
-	if err := s.value(0); err != nil {
-		return Value{}, err
-	}
-	if s.skipSpace(); s.pos < len(src) {
+	s := scanner{src: src}
+	root, err := s.root()
+	if s.skipSpace(); err == nil && s.pos < len(src) {
 		return Value{}, s.expected("the end")
 	}
-	return Value{doc: &document{src, s.nodes}}, nil
+	return root, err
 }
+
+// ParseFirst is Parse for the value that src begins with, whatever follows it.
+func ParseFirst(src []byte) (Value, error) { return (&scanner{src: src}).root() }
 
 type scanner struct {
 	src   []byte
 	pos   int
 	nodes []node
+}
+
+func (s *scanner) root() (Value, error) {
+	if len(s.src) > math.MaxInt32 {
+		return Value{}, errors.New("it is larger than 2 GiB")
+	}
+	doc := &document{src: s.src}
+	s.nodes = doc.first[:0]
+	s.skip("\xef\xbb\xbf")
+	if err := s.value(0); err != nil {
+		return Value{}, err
+	}
+	doc.nodes = s.nodes
+	return Value{doc: doc}, nil
 }
 
 func (s *scanner) value(depth int) error {
@@ -70,13 +89,15 @@ func (s *scanner) value(depth int) error {
 	s.nodes = append(s.nodes, n)
 	var err error
 	switch {
-	case s.skip(`"`):
+	case s.skipByte('"'):
 		n.kind = String
 		n.escaped, err = s.text()
-	case s.skip("{"):
-		n.kind, err = Object, s.container(depth, "}")
-	case s.skip("["):
-		n.kind, err = Array, s.container(depth, "]")
+	case s.skipByte('{'):
+		n.kind = Object
+		n.lengths, err = s.container(depth, '}')
+	case s.skipByte('['):
+		n.kind = Array
+		_, err = s.container(depth, ']')
 	case s.skip("null"):
 		n.kind = Null
 	case s.skip("true") || s.skip("false"):
@@ -90,27 +111,31 @@ func (s *scanner) value(depth int) error {
 }
 
 // container reads the rest of an object or an array.
-func (s *scanner) container(depth int, closer string) error {
+func (s *scanner) container(depth int, closer byte) (lengths uint16, _ error) {
 	if depth == MaxDepth {
-		return fmt.Errorf("it is nested more than %d deep", MaxDepth)
+		return 0, fmt.Errorf("it is nested more than %d deep", MaxDepth)
 	}
-	if s.skipSpace(); s.skip(closer) {
-		return nil
+	if s.skipSpace(); s.skipByte(closer) {
+		return 0, nil
 	}
 	for {
-		if closer == "}" {
+		if closer == '}' {
 			if err := s.name(); err != nil {
-				return err
+				return 0, err
+			} else if name := &s.nodes[len(s.nodes)-1]; name.escaped {
+				lengths = math.MaxUint16
+			} else {
+				lengths |= lengthBit(name.innerLen())
 			}
 		}
 		if err := s.value(depth + 1); err != nil {
-			return err
+			return 0, err
 		}
-		if s.skipSpace(); s.skip(closer) {
-			return nil
+		if s.skipSpace(); s.skipByte(closer) {
+			return lengths, nil
 		}
-		if !s.skip(",") {
-			return s.expected("',' or '" + closer + "'")
+		if !s.skipByte(',') {
+			return 0, s.expected("',' or '" + string(rune(closer)) + "'")
 		}
 	}
 }
@@ -122,7 +147,7 @@ func (s *scanner) name() error {
 	if err := s.value(0); err != nil {
 		return err
 	}
-	if s.skipSpace(); !s.skip(":") {
+	if s.skipSpace(); !s.skipByte(':') {
 		return s.expected("':'")
 	}
 	return nil
@@ -130,6 +155,12 @@ func (s *scanner) name() error {
 
 // text reads the rest of a string.
 func (s *scanner) text() (escaped bool, err error) {
+	const shortBytes = 32 // names and roles are, and need no vectors
+	opening := s.src[s.pos:min(s.pos+shortBytes, len(s.src))]
+	if n := plainLen(opening); n < len(opening) && opening[n] == '"' {
+		s.pos += n + 1
+		return false, nil
+	}
 	for start := s.pos; ; {
 		rest := s.src[s.pos:]
 		if !isUnicodeEscape(rest) {
@@ -187,6 +218,14 @@ func (s *scanner) skipSpace() {
 		}
 		s.pos++
 	}
+}
+
+func (s *scanner) skipByte(c byte) bool {
+	if s.pos == len(s.src) || s.src[s.pos] != c {
+		return false
+	}
+	s.pos++
+	return true
 }
 
 func (s *scanner) skip(word string) bool {

@@ -88,22 +88,30 @@ func (v Value) AppendText(dst []byte) []byte {
 
 // Is reports whether the value is a string with this text.
 func (v Value) Is(text string) bool {
-	n := v.node()
-	if n.kind != String {
+	if v.doc == nil {
 		return false
 	}
+	n := &v.doc.nodes[v.at]
+	return (n.innerLen() == len(text) || n.escaped) && v.is(text)
+}
+
+func (v Value) is(text string) bool {
+	n := &v.doc.nodes[v.at]
 	if n.escaped {
 		return v.Text() == text
 	}
-	return string(v.doc.src[n.start+1:n.end-1]) == text
+	return n.kind == String && string(v.doc.src[n.start+1:n.end-1]) == text
 }
 
 // Get returns an object's member. Of several with one name the last counts, as in Python.
-func (v Value) Get(name string) Value {
-	var found Value
-	for key, member := range v.Members() {
-		if key.Is(name) {
-			found = member
+func (v Value) Get(name string) (found Value) {
+	if v.doc == nil || v.doc.nodes[v.at].lengths&lengthBit(len(name)) == 0 {
+		return found
+	}
+	nodes := v.doc.nodes
+	for at := v.at + 1; at < nodes[v.at].next; at = nodes[at+1].next {
+		if key := &nodes[at]; (key.innerLen() == len(name) || key.escaped) && (Value{v.doc, at}).is(name) {
+			found = Value{v.doc, at + 1}
 		}
 	}
 	return found

@@ -51,8 +51,8 @@ func (u *Usage) Update(chunk []byte) (undecided []byte) {
 		if len(chunk) > 0 && chunk[0] != '{' {
 			continue
 		}
-		object, err := jsontext.NewDecoder(bytes.NewBuffer(chunk[:min(len(chunk), maxUsageBytes)])).ReadValue()
-		if (errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)) && len(undecided) < maxUsageBytes {
+		object, err := jsonview.ParseFirst(chunk[:min(len(chunk), maxUsageBytes)])
+		if err != nil && len(undecided) < maxUsageBytes && isCutShort(chunk) {
 			return undecided
 		} else if err != nil {
 			continue
@@ -70,11 +70,13 @@ func (u *Usage) Update(chunk []byte) (undecided []byte) {
 	return nil
 }
 
-func readUsage(object []byte) (u Usage) {
-	usage, err := jsonview.Parse(object)
-	if err != nil {
-		return u
-	}
+// isCutShort reports whether text may be the start of a JSON value.
+func isCutShort(text []byte) bool {
+	_, err := jsontext.NewDecoder(bytes.NewBuffer(text)).ReadValue()
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
+}
+
+func readUsage(usage jsonview.Value) (u Usage) {
 	count := func(v jsonview.Value) (int, bool) {
 		if n, ok := v.Int(); ok && n >= 0 && n <= math.MaxInt32/4 {
 			return int(n), true
