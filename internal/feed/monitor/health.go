@@ -90,8 +90,7 @@ func (m *Monitor) keepChecking(ctx context.Context) {
 	}
 }
 
-// check probes the engine. One that is joining is asked what it serves and how large its cache is before it gets a
-// request: another engine may have taken over the address.
+// check probes the engine, answers the open inquest, and tells the router.
 func (m *Monitor) check(ctx context.Context) {
 	h := &m.health
 	inquest := h.inquest.Swap(nil)
@@ -110,44 +109,53 @@ func (m *Monitor) check(ctx context.Context) {
 		h.gone = true
 		m.Log.Warn("replica is down, and joins once it answers: its port was found closed")
 	}
-	signs := m.signsOfLife()
-	working := signs != h.signs
-	h.signs = signs
-
-	if err == nil && !wasUp {
-		m.scrape(ctx)
-	}
-	result := fleet.Failed
 	_, answered := errors.AsType[*probe.StatusError](err)
-	switch {
-	case err == nil && m.metrics.asleep.Load():
-		result, err = fleet.Closed, errAsleep // and its cache is gone
-	case err == nil:
-		if !wasUp && m.list(ctx, time.Now()) != nil && (h.gone || !h.checked) {
-			m.Entry.Unlisted()
-		}
-		result, h.gone, h.passedAt = fleet.Passed, false, time.Now()
-		h.sluggish.note(ctx, m.Log, nil, "", "the replica answers its probes again")
-	case probe.Refused(err):
-		result, h.gone = fleet.Closed, true
-	case slow && working && !h.gone:
-		result = fleet.Passed // an engine that is too busy for a probe, and yet makes tokens, is alive
-		h.sluggish.note(ctx, m.Log, err, "replica fails its probes but makes tokens, so it stays in rotation", "")
-	case !slow && !answered && wasUp && inquest == nil:
-		m.Inquire() // a broken connection may be the end of the process
-	}
+	result, err := m.judge(ctx, err, slow, wasUp)
+	broken := result == fleet.Failed && !slow
 	if inquest != nil {
 		wasWell := time.Since(h.passedAt) < 2*(m.rules().Interval+m.rules().Timeout)
-		inquest.died = probe.Refused(err) || result == fleet.Failed && !slow && wasWell
+		inquest.died = probe.Refused(err) || broken && wasWell
+	} else if broken && !answered && wasUp {
+		m.Inquire() // a broken connection may be the end of the process
 	}
 
 	up := m.Dispatcher.Probed(m.Replica, result)
-	if up && !wasUp {
+	switch {
+	case up && !wasUp:
 		m.joins.Add(1)
 		m.Log.Info("replica is up")
-	} else if !up && (wasUp || !h.checked) {
+	case !up && err != nil && (wasUp || !h.checked): // one that has been removed stays down though it passes
 		m.Log.Warn("replica is down, and joins once it answers: " + err.Error())
 	}
 	h.checked = true
 	m.up.Store(up)
+}
+
+// judge turns a probe's error into the router's result and its cause. An engine that is joining is first asked what it
+// serves and how large its cache is: another one may have taken over the address.
+func (m *Monitor) judge(ctx context.Context, err error, slow, wasUp bool) (fleet.Probe, error) {
+	h, signs := &m.health, m.signsOfLife()
+	working := signs != h.signs
+	h.signs = signs
+	if err == nil && !wasUp {
+		m.scrape(ctx)
+	}
+	switch {
+	case err == nil && m.metrics.asleep.Load():
+		return fleet.Closed, errAsleep // and its cache is gone
+	case err == nil:
+		if !wasUp && m.list(ctx, time.Now()) != nil && (h.gone || !h.checked) {
+			m.Entry.Unlisted()
+		}
+		h.gone, h.passedAt = false, time.Now()
+		h.sluggish.note(ctx, m.Log, nil, "", "the replica answers its probes again")
+		return fleet.Passed, nil
+	case probe.Refused(err):
+		h.gone = true
+		return fleet.Closed, err
+	case slow && working && !h.gone: // an engine that is too busy for a probe, and yet makes tokens, is alive
+		h.sluggish.note(ctx, m.Log, err, "replica fails its probes but makes tokens, so it stays in rotation", "")
+		return fleet.Passed, err
+	}
+	return fleet.Failed, err
 }
