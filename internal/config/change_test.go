@@ -254,3 +254,17 @@ func FuzzPatch(f *testing.F) {
 		}
 	})
 }
+
+func TestAPatchLeavesTheTokenizerFlagsRelativePathAlone(t *testing.T) {
+	running, _, err := Load("", Overrides{URLs: []string{"a"}, Tokenizer: "./models/qwen"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	next, _, err := running.Patch([]byte(`{"routing": {"default_policy": "p2c"}}`), t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if needRestart, changed := running.Changes(next); !changed || needRestart != nil {
+		t.Errorf("changed is %t, and %q need a restart", changed, needRestart)
+	}
+}

@@ -40,6 +40,9 @@ func readFiles(r *report, c *Config, dir string) {
 		g := &c.Discovery.Kubernetes[i]
 		g.Kubeconfig = resolve(g.Kubeconfig, dir)
 	}
+	if r.flags["tokenizer.default"] == "" { // a flag's path starts at the working directory
+		c.Tokenizer.Default = resolveIfPath(c.Tokenizer.Default, dir)
+	}
 	resolvePaths(r, c, dir)
 	noteGrants(r, c)
 	c.files = r.files.next
@@ -60,11 +63,8 @@ func readSecrets(r *report, c *Config, dir string) {
 	readUpstreamFiles(r, &c.Upstream, dir)
 }
 
-// resolvePaths makes the other paths independent of the working directory.
+// resolvePaths makes the paths of models and logs independent of the working directory.
 func resolvePaths(r *report, c *Config, dir string) {
-	if r.flags["tokenizer.default"] == "" {
-		c.Tokenizer.Default = resolveIfPath(c.Tokenizer.Default, dir)
-	}
 	for i := range c.Models {
 		m := &c.Models[i]
 		m.Tokenizer, m.ChatTemplate = resolveIfPath(m.Tokenizer, dir), resolveIfPath(m.ChatTemplate, dir)

@@ -28,6 +28,9 @@ func (c *Config) Patch(patch []byte, dir string) (next *Config, warnings []strin
 	default:
 		own, _ := jsonview.Parse(c.AppendJSON(nil)) // it is JSON
 		next = fromNode(r, merge(toNode(own), root), Overrides{})
+		if next.Tokenizer.Default != c.Tokenizer.Default { // the running one may be a flag's, which does not start at dir
+			next.Tokenizer.Default = resolveIfPath(next.Tokenizer.Default, dir)
+		}
 		resolvePaths(r, next, dir)
 		c.lendFiles(r, next, dir)
 	}
