@@ -48,7 +48,7 @@ func (e *Engine) change(edit func() bool) {
 func (e *Engine) Lists(cards []Card) {
 	// vLLM stamps each listing with the time and a random id, so the raw cards always differ.
 	same := func(a, b Card) bool {
-		return a.ID == b.ID && a.Root == b.Root && a.Parent == b.Parent && a.MaxModelLen == b.MaxModelLen
+		return a.ID == b.ID && a.Root == b.Root && a.Parent == b.Parent && a.OwnedBy == b.OwnedBy && a.MaxModelLen == b.MaxModelLen
 	}
 	e.change(func() bool {
 		if e.listed && slices.EqualFunc(e.cards, cards, same) {
