@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -195,4 +196,37 @@ func FuzzKeyPair(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestANewAuthorityForEnginesIsAChangeByItself(t *testing.T) {
+	dir, second := t.TempDir(), certs.NewCA("second")
+	running, _, err := parseWith(t, dir, "upstream: {ca_file: ca}\nreplicas: [{url: a}]", "ca", certs.NewCA("first").PEM)
+	if err != nil {
+		t.Fatal(err)
+	}
+	writeFile(t, filepath.Join(dir, "ca"), second.PEM)
+	next, _, err := running.Refresh("c.yaml")
+	if needRestart, changed := running.Changes(next); err != nil || !changed || needRestart != nil {
+		t.Fatalf("changed is %t, %q need a restart, and the error is %v", changed, needRestart, err)
+	}
+	trusts := func(c *Config) bool {
+		_, err := second.Issue("engine").Leaf.Verify(x509.VerifyOptions{Roots: c.Upstream.TLS().RootCAs})
+		return err == nil
+	}
+	if trusts(running) || !trusts(next) {
+		t.Errorf("the new authority is trusted before: %t, and after: %t", trusts(running), trusts(next))
+	}
+}
+
+func TestARefusalSaysWhetherANamedFileCouldPutItRight(t *testing.T) {
+	for text, want := range map[string]bool{
+		"replicas: [{url: a, api_key_file: absent}]":                true,
+		"replicas: [{url: a, api_key_file: absent, role: neither}]": false,
+		"replicas: [": false,
+	} {
+		_, _, err := parseWith(t, t.TempDir(), text)
+		if refusal, ok := errors.AsType[*FileError](err); !ok || refusal.InNamedFiles != want {
+			t.Errorf("%s: got %#v, want InNamedFiles to be %t", text, refusal, want)
+		}
+	}
 }

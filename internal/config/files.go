@@ -11,6 +11,9 @@ import (
 )
 
 const (
+	// secretKind is the kind of use that a token's or key's file has.
+	secretKind = "secret"
+
 	maxSecretBytes    = 16 << 10
 	minOpenTokenBytes = 16
 )
@@ -108,13 +111,11 @@ func resolveIfPath(value, dir string) string {
 	return value
 }
 
-func secretUse(path string) fileUse { return fileUse{"secret", [2]string{path}} }
-
 func readSecret(r *report, key string, file *string, dir string) Secret {
 	if *file = resolve(*file, dir); *file == "" {
 		return ""
 	}
-	return take(r, secretUse(*file).kind, func(texts []string) (Secret, bool) {
+	return take(r, secretKind, func(texts []string) (Secret, bool) {
 		switch secret := strings.TrimSpace(texts[0]); {
 		case secret == "":
 			r.failf(key, "the file is empty: put the secret in it")

@@ -36,16 +36,16 @@ func mayNameAFile(template string) bool {
 // address of its own choice: whoever has the admin token need not be trusted with this machine's files.
 func (c *Config) lendFiles(r *report, next *Config, dir string) {
 	next.files, next.Server.AdminToken = c.files, c.Server.AdminToken
-	for key, files := range map[string][2]any{
-		"server.tls": {c.Server.TLS, next.Server.TLS}, "server.admin_tls": {c.Server.AdminTLS, next.Server.AdminTLS},
-		"upstream.ca_file":   {c.Upstream.CAFile, next.Upstream.CAFile},
-		"upstream.cert_file": {c.Upstream.CertFile, next.Upstream.CertFile},
-		"upstream.key_file":  {c.Upstream.KeyFile, next.Upstream.KeyFile},
-	} {
-		if !c.sameKeys(files[0], files[1]) {
+	keep := func(key string, own, patched any) {
+		if !c.sameKeys(own, patched) {
 			r.failf(key, "a patch cannot change certificates: do that in the config file")
 		}
 	}
+	keep("server.tls", c.Server.TLS, next.Server.TLS)
+	keep("server.admin_tls", c.Server.AdminTLS, next.Server.AdminTLS)
+	keep("upstream.ca_file", c.Upstream.CAFile, next.Upstream.CAFile)
+	keep("upstream.cert_file", c.Upstream.CertFile, next.Upstream.CertFile)
+	keep("upstream.key_file", c.Upstream.KeyFile, next.Upstream.KeyFile)
 	// Any other difference in these sections needs a restart.
 	lendSection(c, c.Server, &next.Server)
 	lendSection(c, c.Upstream, &next.Upstream)

@@ -126,7 +126,7 @@ func (c *Config) Refresh(name string) (next *Config, warnings []string, err erro
 
 // EngineKey returns a replica's key as this config has it. The replica may be of an earlier config.
 func (c *Config) EngineKey(replica *Replica) string {
-	if held, ok := c.files.lookup(secretUse(replica.APIKeyFile)); ok {
+	if held, ok := c.files.lookup(fileUse{secretKind, [2]string{replica.APIKeyFile}}); ok {
 		return string(held.value.(Secret))
 	}
 	return string(replica.APIKey)

@@ -57,6 +57,7 @@ func (c *Config) Reparse(path string, data []byte, o Overrides) (cfg *Config, wa
 		}
 	}
 	if cfg = build(r, data, o); cfg != nil {
+		r.textIsSound = len(r.problems) == 0 && len(r.flagErrors) == 0
 		readFiles(r, cfg, dir)
 	}
 	if warnings, err = r.result(); err != nil {

@@ -42,6 +42,8 @@ type FileError struct {
 	Problems []Problem
 	// More counts the problems beyond those listed.
 	More int
+	// InNamedFiles says that the text is sound by itself, so a key or certificate that it names may yet put it right.
+	InNamedFiles bool
 }
 
 func (e *FileError) Error() string {
@@ -84,6 +86,8 @@ type report struct {
 	guessed map[int]bool
 
 	files reading
+	// textIsSound is set if nothing was wrong before other files were read.
+	textIsSound bool
 
 	problems, warnings []Problem
 	more               int
@@ -174,7 +178,7 @@ func (r *report) result() (warnings []string, err error) {
 	errs := r.flagErrors
 	if len(r.problems) > 0 {
 		slices.SortStableFunc(r.problems, byLine)
-		errs = append(errs, &FileError{Problems: r.problems, More: r.more})
+		errs = append(errs, &FileError{Problems: r.problems, More: r.more, InNamedFiles: r.textIsSound})
 	}
 	return warnings, errors.Join(errs...)
 }

@@ -2,28 +2,23 @@ package server
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
 )
-
-// settleTime is how long a changed file has to stay the same before it is read, in case it is still being written.
-const settleTime = 250 * time.Millisecond
 
 // File is the config file that a server follows, with the flags that win over it.
 type File struct {
 	path  string
 	flags config.Overrides
 	seen  []byte // its contents when it was last acted on
-	// invalid is set if those were refused, which a file that they name may yet put right.
-	invalid bool
+	// awaitsFiles is set if those were refused only for the keys or certificates that they name.
+	awaitsFiles bool
 }
 
 // OpenFile notes what a config file holds now. Call it before the file is loaded, so that no change can be missed.
@@ -59,11 +54,14 @@ func (s *Server) Reload() (changed bool, warnings []string, err error) {
 
 func (s *Server) load(text []byte) (changed bool, warnings []string, err error) {
 	file := s.reloads.file
-	if file.seen, file.invalid = text, false; saysNothing(text) {
+	file.seen, file.awaitsFiles = text, false
+	if saysNothing(text) {
 		return s.change("file", nil, nil, fmt.Errorf("%s is empty, as a file is while it is being written", file.path))
 	}
 	next, warnings, err := s.current.Load().Reparse(file.path, text, file.flags)
-	file.invalid = err != nil
+	if refusal, ok := errors.AsType[*config.FileError](err); ok {
+		file.awaitsFiles = refusal.InNamedFiles
+	}
 	return s.change("file", next, warnings, err)
 }
 
@@ -138,55 +136,4 @@ func (s *Server) apply(next *config.Config) error {
 		return errors.New("the gateway has stopped")
 	}
 	return nil
-}
-
-// keepReloading acts on the file whenever its contents change. They are compared with what they were, not with the config
-// in effect, or a patch would be undone at once. Reading by name follows a ConfigMap's swap of its links.
-func (s *Server) keepReloading(ctx context.Context) {
-	interval, file := s.config.Server.ReloadInterval, s.reloads.file
-	if interval == 0 || file == nil {
-		return
-	}
-	var pending []byte // a change that has been seen once
-	var secrets secretsWatch
-	failures := 0
-	for timer := time.NewTimer(interval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-timer.C:
-		}
-		pause := interval
-		text, err := config.Read(file.path)
-		s.reloads.mu.Lock()
-		switch {
-		case err != nil:
-			// A file that is being replaced may be missing for a moment.
-			if failures++; failures == 2 {
-				_, _, _ = s.change("file", nil, nil, err) // it has been logged
-			}
-		case bytes.Equal(text, file.seen):
-			pending, failures = nil, 0
-			s.retryInvalid()
-		case pending == nil || !bytes.Equal(text, pending):
-			pending, failures, pause = append([]byte{}, text...), 0, settleTime
-		default:
-			_, _, _ = s.load(text) // it has been logged
-			pending = nil
-		}
-		if unsettled := s.followSecrets(&secrets); unsettled {
-			pause = settleTime
-		}
-		s.reloads.mu.Unlock()
-		timer.Reset(pause)
-	}
-}
-
-// retryInvalid takes up a refused file once it has become valid, as when a certificate arrives after the edit that names it.
-func (s *Server) retryInvalid() {
-	if file := s.reloads.file; file.invalid {
-		if _, _, err := s.current.Load().Reparse(file.path, file.seen, file.flags); err == nil {
-			_, _, _ = s.load(file.seen) // it has been logged
-		}
-	}
 }
