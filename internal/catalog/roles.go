@@ -3,6 +3,7 @@ package catalog
 import (
 	"slices"
 
+	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/wire/jsonview"
@@ -19,10 +20,10 @@ type Roles struct {
 	problem      string                // as it was last logged
 }
 
-// Add counts a replica. engine is "vllm", "sglang", or anything else if that is not known.
-func (r *Roles) Add(role fleet.Role, engine string) {
+// Add counts a replica. ownedBy is what its engine calls itself, or "" if that is not known.
+func (r *Roles) Add(role fleet.Role, ownedBy string) {
 	if r.replicas[role]++; role != fleet.Both {
-		r.vllm, r.sglang = r.vllm || engine == "vllm", r.sglang || engine == "sglang"
+		r.vllm, r.sglang = r.vllm || ownedBy == vllm, r.sglang || ownedBy == sglang
 	}
 }
 
@@ -67,11 +68,11 @@ func (r *Roles) Problem() (problem string, fatal bool) {
 func (c *Catalog) rolesOf(d *draft, previous Roles) Roles {
 	r := Roles{problem: previous.problem}
 	for _, e := range d.engines {
-		engine := ""
+		ownedBy := ""
 		if len(e.cards) > 0 {
-			engine = e.cards[0].OwnedBy
+			ownedBy = e.cards[0].OwnedBy
 		}
-		r.Add(e.replica.Role, engine)
+		r.Add(e.replica.Role, ownedBy)
 	}
 	// Engines list their models one after the other, and one that has yet to may bring the missing role.
 	missing := r.missing()
@@ -127,22 +128,12 @@ func oneTransferServes(req *openai.Request) bool {
 			spoils = limit < 1
 		case name.Is("truncation"):
 			spoils = !value.Is("disabled")
-		case name.Is("tools"):
-			spoils = req.Kind == openai.Responses && runsTools(value)
+		case name.Is("tools"): // after each call it generates again, with the same transfer
+			spoils = prompt.EngineRunsTools(req.Kind, value)
 		}
 		if spoils {
 			return false
 		}
 	}
 	return true
-}
-
-// runsTools reports whether the engine may call a tool itself, after which it generates again with the same transfer.
-func runsTools(tools jsonview.Value) bool {
-	for tool := range tools.Items() {
-		if kind := tool.Get("type"); !kind.Is("function") && !kind.Is("custom") && !kind.Is("namespace") {
-			return true
-		}
-	}
-	return false
 }

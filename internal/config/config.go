@@ -4,7 +4,10 @@
 // Of this module it may import only wire, and the router core, whose settings it fills in.
 package config
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Config is everything the gateway can be told. Treat one that Load returned as immutable.
 //
@@ -87,6 +90,14 @@ type Model struct {
 	// An objective is 0 for Routing's.
 	TTFTObjective time.Duration `yaml:"ttft_objective"`
 	TPOTObjective time.Duration `yaml:"tpot_objective"`
+}
+
+// ModelNamed returns a model's entry, or an empty one.
+func (c *Config) ModelNamed(name string) Model {
+	if i := slices.IndexFunc(c.Models, func(m Model) bool { return m.Name == name }); i >= 0 {
+		return c.Models[i]
+	}
+	return Model{}
 }
 
 // Arm is one policy's share of a split.

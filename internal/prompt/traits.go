@@ -26,15 +26,11 @@ func readTraits(req *openai.Request) traits {
 		case name.Is("lora_path"):
 			t.adapter = v.Text()
 		case name.Is("tools"):
-			for tool := range v.Items() {
+			for range v.Items() {
 				hasTools = true
-				if !isResponses {
-					break
-				}
-				// The engine runs any other tool itself, and adds up the prompts of all its rounds.
-				kind := tool.Get("type")
-				odd = odd || !kind.Is("function") && !kind.Is("custom") && !kind.Is("namespace")
+				break
 			}
+			odd = odd || EngineRunsTools(req.Kind, v) // and adds up the prompts of all its rounds
 		case name.Is("n"), name.Is("best_of"):
 			odd = odd || string(v.Raw()) != "1"
 		case name.Is("use_beam_search"):
@@ -50,4 +46,17 @@ func readTraits(req *openai.Request) traits {
 	}
 	t.class, t.countable = classOf(req.Kind, hasTools), !odd && !t.chained
 	return t
+}
+
+// EngineRunsTools reports whether a request's tools include one that the engine calls itself, and not the client.
+func EngineRunsTools(kind openai.Kind, tools jsonview.Value) bool {
+	if kind != openai.Responses {
+		return false
+	}
+	for tool := range tools.Items() {
+		if t := tool.Get("type"); !t.Is("function") && !t.Is("custom") && !t.Is("namespace") {
+			return true
+		}
+	}
+	return false
 }

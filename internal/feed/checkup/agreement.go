@@ -9,9 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/inferrail/inferrail/internal/feed/probe"
 	"github.com/inferrail/inferrail/internal/prompt"
-	"github.com/inferrail/inferrail/internal/prompt/chat"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -107,7 +105,7 @@ func (e *exam) gather(ctx context.Context, tried trial) (all []evidence, err err
 // checkTokenizer compares the engine's tokens with those of the tokenizer that the gateway would choose for it.
 func (e *exam) checkTokenizer(ctx context.Context, tried trial) {
 	all, tokenizeErr := e.gather(ctx, tried)
-	model := e.model(e.subject.ID)
+	model := e.config.ModelNamed(e.subject.ID)
 	spec := cmp.Or(model.Tokenizer, e.config.Tokenizer.Default)
 	switch {
 	case spec == prompt.Text:
@@ -125,11 +123,7 @@ func (e *exam) checkTokenizer(ctx context.Context, tried trial) {
 		return
 	}
 	spec = cmp.Or(spec, e.subject.Root)
-	dialect := chat.VLLM
-	if e.kind == probe.SGLang {
-		dialect = chat.SGLang
-	}
-	encoder, err := e.encoder(spec, model, dialect)
+	encoder, err := e.encoder(spec, model, e.kind)
 	if err != nil {
 		e.warnf("the tokenizer %s does not load, so requests will be routed on their content: %.400s", e.quote(spec), err)
 		return

@@ -60,7 +60,7 @@ func (e *exam) judgeCache() {
 	if load.Engine == "" {
 		return
 	}
-	blockSize := cmp.Or(load.BlockSize, e.model(e.subject.ID).BlockSize)
+	blockSize := cmp.Or(load.BlockSize, e.config.ModelNamed(e.subject.ID).BlockSize)
 	if load.BlockSize > 0 {
 		e.facts[rowBlockSize] = Counted(load.BlockSize, "token")
 	} else if blockSize == 0 {

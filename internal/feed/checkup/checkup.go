@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/inferrail/inferrail/internal/catalog"
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/feed/roster"
 )
@@ -28,12 +29,12 @@ type Checkup struct {
 	config *config.Config
 
 	mu       sync.Mutex // guards encoders
-	encoders map[encoderKey]loadEncoder
+	encoders map[catalog.Recipe]loadEncoder
 }
 
 // New returns a Checkup that has loaded nothing and opened no connection.
 func New(cfg *config.Config) *Checkup {
-	return &Checkup{config: cfg, encoders: map[encoderKey]loadEncoder{}}
+	return &Checkup{config: cfg, encoders: map[catalog.Recipe]loadEncoder{}}
 }
 
 // Engines examines the replicas and the members of the groups, reaching them as the gateway would and with its
