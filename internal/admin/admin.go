@@ -50,17 +50,26 @@ func New(parts Parts) *Admin {
 	a.routes = map[string]http.HandlerFunc{
 		"/admin/config":     a.serveConfig,
 		"/admin/reload":     a.reload,
-		"/admin/index":      a.showIndex,
-		"/admin/models":     a.listModels,
-		replicasPath:        a.listReplicas,
 		replicasPath + "/":  a.cordon,
 		explainPrefix + "/": a.explain,
 	}
+	Show(a, "/admin/index", a.indexStatus)
+	Show(a, "/admin/models", a.listModels)
+	Show(a, replicasPath, a.listReplicas)
 	return a
 }
 
 // Handle adds a route, before any request is served. One under /admin that ends in a slash takes every path below it.
 func (a *Admin) Handle(path string, handler http.HandlerFunc) { a.routes[path] = handler }
+
+// Show adds a route that answers a GET with what read returns, as JSON.
+func Show[T any](a *Admin, path string, read func() T) {
+	a.Handle(path, func(w http.ResponseWriter, r *http.Request) {
+		if gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
+			writeJSON(w, read())
+		}
+	})
+}
 
 // HandleOpen adds a route that needs no token, and so must tell nothing of this gateway.
 func (a *Admin) HandleOpen(path string, handler http.HandlerFunc) {
@@ -120,8 +129,8 @@ func (a *Admin) noRoute(w http.ResponseWriter, r *http.Request) {
 	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no route %.200s. The admin port serves %s.", r.URL.Path, strings.Join(paths, ", ")))
 }
 
-// WriteJSON answers with a value, laid out for a person.
-func WriteJSON(w http.ResponseWriter, value any) {
+// writeJSON answers with a value, laid out for a person.
+func writeJSON(w http.ResponseWriter, value any) {
 	body, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true), json.Deterministic(true))
 	if err != nil {
 		gateway.Refuse(w, openai.Errorf(http.StatusInternalServerError, "The answer could not be written: %v.", err))

@@ -33,7 +33,7 @@ func (a *Admin) serveConfig(w http.ResponseWriter, r *http.Request) {
 	if !gateway.Allow(w, r, http.MethodGet, http.MethodHead, http.MethodPatch) {
 		return
 	} else if r.Method != http.MethodPatch {
-		WriteJSON(w, a.configStatus())
+		writeJSON(w, a.configStatus())
 		return
 	}
 	switch patch, err := io.ReadAll(io.LimitReader(r.Body, config.MaxPatchBytes+1)); {
@@ -63,5 +63,5 @@ func (a *Admin) reportChange(w http.ResponseWriter, changed bool, warnings []str
 	if status.Result, status.Warnings = "unchanged", warnings; changed {
 		status.Result = "applied"
 	}
-	WriteJSON(w, status)
+	writeJSON(w, status)
 }

@@ -86,7 +86,7 @@ func (a *Admin) explain(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	WriteJSON(w, describe(call, a.Dispatcher.Explain(&call.Route)))
+	writeJSON(w, describe(call, a.Dispatcher.Explain(&call.Route)))
 }
 
 func describe(call *gateway.Call, e router.Explanation) explanation {

@@ -2,10 +2,8 @@ package admin
 
 import (
 	"cmp"
-	"net/http"
 
 	"github.com/inferrail/inferrail/internal/feed/roster"
-	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 )
@@ -41,12 +39,6 @@ type eventsStatus struct {
 	Faults   uint64 `json:"faults"`
 	Skipped  uint64 `json:"skipped"`
 	Orphans  uint64 `json:"orphans"`
-}
-
-func (a *Admin) showIndex(w http.ResponseWriter, r *http.Request) {
-	if gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
-		WriteJSON(w, a.indexStatus())
-	}
 }
 
 func (a *Admin) indexStatus() indexStatus {

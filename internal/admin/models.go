@@ -1,11 +1,5 @@
 package admin
 
-import (
-	"net/http"
-
-	"github.com/inferrail/inferrail/internal/gateway"
-)
-
 // modelStatus is an entry of /admin/models. Its names are public; docs/tokenizers.md gives their meaning.
 type modelStatus struct {
 	Name      string         `json:"name"`
@@ -17,13 +11,11 @@ type modelStatus struct {
 	Disagreed uint64         `json:"disagreed"`
 }
 
-func (a *Admin) listModels(w http.ResponseWriter, r *http.Request) {
-	if !gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
-		return
-	}
-	var list struct {
-		Models []modelStatus `json:"models"`
-	}
+type modelList struct {
+	Models []modelStatus `json:"models"`
+}
+
+func (a *Admin) listModels() (list modelList) {
 	for _, m := range a.Intake.Catalog.Models() {
 		s := m.Keyer.Standing()
 		status := modelStatus{Name: m.Name, Policies: map[string]int{}, Shadows: m.Shadows, Keys: "content", Demoted: s.Demoted, Checked: s.Checked, Disagreed: s.Disagreed}
@@ -35,5 +27,5 @@ func (a *Admin) listModels(w http.ResponseWriter, r *http.Request) {
 		}
 		list.Models = append(list.Models, status)
 	}
-	WriteJSON(w, list)
+	return list
 }

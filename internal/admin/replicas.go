@@ -40,17 +40,15 @@ type loadReport struct {
 	KVUsage float64 `json:"kv_usage"`
 }
 
-func (a *Admin) listReplicas(w http.ResponseWriter, r *http.Request) {
-	if !gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
-		return
-	}
-	var list struct {
-		Replicas []replicaStatus `json:"replicas"`
-	}
+type replicaList struct {
+	Replicas []replicaStatus `json:"replicas"`
+}
+
+func (a *Admin) listReplicas() (list replicaList) {
 	for _, m := range a.Roster.Members() {
 		list.Replicas = append(list.Replicas, a.status(m))
 	}
-	WriteJSON(w, list)
+	return list
 }
 
 func (a *Admin) status(m *roster.Member) replicaStatus {
@@ -95,7 +93,7 @@ func (a *Admin) cordon(w http.ResponseWriter, r *http.Request) {
 		} else {
 			m.Log.Info("replica uncordoned")
 		}
-		WriteJSON(w, a.status(m))
+		writeJSON(w, a.status(m))
 		return
 	}
 	gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "There is no replica `%.200s`. GET %s lists them.", id, replicasPath))

@@ -3,27 +3,13 @@ package server
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"strconv"
-	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/inferrail/inferrail/internal/admin"
-	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/telemetry"
 	"github.com/inferrail/inferrail/internal/telemetry/access"
 	"github.com/inferrail/inferrail/internal/telemetry/decisions"
 	"github.com/inferrail/inferrail/internal/telemetry/journal"
 	"github.com/inferrail/inferrail/internal/telemetry/recording"
 	"github.com/inferrail/inferrail/internal/telemetry/tracing"
-	"github.com/inferrail/inferrail/internal/wire/openai"
-)
-
-const (
-	decisionsPath = "/admin/decisions"
-	// listedDecisions is how many requests that page shows unless it is asked for another number.
-	listedDecisions = 50
 )
 
 // wireJournals adds the observers that tell of single requests.
@@ -106,43 +92,10 @@ func (s *Server) addSink(name string, o telemetry.Observer, out outlet) {
 }
 
 func (s *Server) wireRecentDecisions() {
-	requests := s.config.Observability.RecentDecisions
-	handler := func(w http.ResponseWriter, _ *http.Request) {
-		gateway.Refuse(w, openai.Errorf(http.StatusNotFound, "No decisions are kept, because observability.recent_decisions is 0."))
-	}
-	if requests > 0 {
-		recent := decisions.NewRecent(requests)
+	var recent *decisions.Recent
+	if requests := s.config.Observability.RecentDecisions; requests > 0 {
+		recent = decisions.NewRecent(requests)
 		s.gateway.Observe(recent)
-		handler = func(w http.ResponseWriter, r *http.Request) {
-			if !gateway.Allow(w, r, http.MethodGet, http.MethodHead) {
-				return
-			}
-			if page, refusal := decisionsPage(recent, r); refusal != nil {
-				gateway.Refuse(w, refusal)
-			} else {
-				admin.WriteJSON(w, jsontext.Value(page))
-			}
-		}
 	}
-	s.admin.Handle(decisionsPath, handler)
-	s.admin.Handle(decisionsPath+"/", handler)
-}
-
-func decisionsPage(recent *decisions.Recent, r *http.Request) ([]byte, *openai.Error) {
-	if id, ok := strings.CutPrefix(r.URL.Path, decisionsPath+"/"); ok && id != "" {
-		if page := recent.Find(id); page != nil {
-			return page, nil
-		}
-		return nil, openai.Errorf(http.StatusNotFound, "No recent request has the id %.128q. This gateway remembers its own "+
-			"last observability.recent_decisions requests; the decision log keeps older ones.", id)
-	}
-	query := r.URL.Query()
-	if !query.Has("limit") {
-		return recent.Latest(listedDecisions), nil
-	}
-	limit, err := strconv.Atoi(query.Get("limit"))
-	if err != nil || limit < 1 || limit > decisions.MaxListed {
-		return nil, openai.Errorf(http.StatusBadRequest, "limit must be a whole number from 1 to %d, not %.40q.", decisions.MaxListed, query.Get("limit"))
-	}
-	return recent.Latest(limit), nil
+	s.admin.ShowDecisions(recent)
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/inferrail/inferrail/internal/feed/roster"
 	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/telemetry/metrics"
@@ -30,6 +32,32 @@ func (s *Server) wireMetrics() error {
 	s.admin.Handle(metricsPath, s.serveMetrics)
 	s.workers = append(s.workers, s.metrics.Run)
 	return s.wireTLSMetrics()
+}
+
+// wireTenants adds each tenant's usage to the metrics.
+func (s *Server) wireTenants() error {
+	usage := metrics.NewTenants(s.gateway.Intake().Tenants)
+	s.gateway.Observe(usage)
+	return s.metrics.Registerer().Register(usage)
+}
+
+// wireDiscovery shows a failing group, which is otherwise easy to miss: its last known replicas go on serving.
+func (s *Server) wireDiscovery() error {
+	for name, troubled := range s.roster.Troubles() {
+		err := s.metrics.Registerer().Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "inferrail_discovery_failing", ConstLabels: prometheus.Labels{"group": name},
+			Help: "1 while a group's name server or API server fails, or does not know its host, Service or port.",
+		}, func() float64 {
+			if troubled() {
+				return 1
+			}
+			return 0
+		}))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func eachMember[T any](s *Server, read func(*roster.Member) T) []T {

@@ -105,7 +105,6 @@ type Note uint8
 const (
 	MetricsNote Note = iota
 	TraceNote
-	ReuseNote
 	RecordingNote
 	RecentNote
 	PulseNote
@@ -129,6 +128,19 @@ type Attempt struct {
 	// Prefill is the other leg of a split attempt, and otherwise nil. CachedTokens is then predicted of that one.
 	Prefill *Attempt
 }
+
+// Split is what became of prefill/decode in one attempt. It is empty for a model whose replicas do not divide the two.
+type Split string
+
+// The results.
+const (
+	SplitAnswered Split = "split"          // the decode replica answered from the prefill replica's KV
+	SplitSkipped  Split = "skipped"        // one replica was given the whole request
+	NoTransfer    Split = "no_transfer"    // the prefill replica offered no KV, so the prompt was computed twice
+	PrefillFailed Split = "prefill_failed" // it may also have been busy, or refused the request
+	DecodeFailed  Split = "decode_failed"  // before its first output
+	SplitDropped  Split = "cancelled"      // the client left, or its time ran out, before the first output
+)
 
 // Deciding is the time that it took to choose and take the lease, apart from the wait in the router's queue.
 func (a *Attempt) Deciding() time.Duration { return max(a.Leased.Sub(a.Asked)-a.Waited, 0) }

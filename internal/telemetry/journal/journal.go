@@ -1,4 +1,4 @@
-// Package journal writes JSON lines to a file without ever making the writer of a line wait. It imports config only.
+// Package journal writes JSON lines to a file without ever making the writer of a line wait. It imports config and wire.
 package journal
 
 import (
@@ -87,6 +87,16 @@ func (w *Writer) Run(ctx context.Context) {
 		w.dropped.Add(countLines(w.take(nil, true)))
 		w.log.Warn("stopping without the last records, because the file is not taking them", "waited", drainTime)
 	}
+}
+
+// RunFor is Run for as long as work takes, which is given ctx. So the lines that work writes as it stops are kept.
+func (w *Writer) RunFor(ctx context.Context, work func(context.Context)) {
+	var writer sync.WaitGroup
+	writing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer writer.Wait()
+	defer stop()
+	writer.Go(func() { w.Run(writing) })
+	work(ctx)
 }
 
 func (w *Writer) keepWriting(ctx context.Context) {

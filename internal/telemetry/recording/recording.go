@@ -6,7 +6,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -129,11 +128,10 @@ func (r *Recorder) Run(ctx context.Context) {
 		return
 	}
 	r.log.Info("recording the traffic's lengths and times", "max_bytes", r.room)
-	var writer sync.WaitGroup
-	writing, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer writer.Wait()
-	defer stop()
-	writer.Go(func() { r.out.Run(writing) })
+	r.out.RunFor(ctx, r.keepWriting)
+}
+
+func (r *Recorder) keepWriting(ctx context.Context) {
 	for {
 		select {
 		case req := <-r.queue:
