@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,10 +15,7 @@ import (
 	"github.com/inferrail/inferrail/internal/prompt"
 )
 
-const (
-	benchRunRequests = 500
-	maxKeyFileBytes  = 16 << 10
-)
+const benchRunRequests = 500
 
 type benchRunOptions struct {
 	traffic    trafficFlags
@@ -154,29 +148,10 @@ func (o *benchRunOptions) prepare(cmd *cobra.Command) error {
 		return err
 	}
 	o.load.Words = loadgen.Words(encoder)
-	if o.apiKeyFile != "" {
-		if o.load.APIKey, err = readBenchKey(o.apiKeyFile); err != nil {
-			return err
-		}
+	if o.load.APIKey, err = readKeyFile(o.apiKeyFile); err != nil {
+		return err
 	}
 	return checkOutFile(o.out)
-}
-
-func readBenchKey(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxKeyFileBytes+1))
-	if err != nil {
-		return "", err
-	}
-	key := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
-	if key == "" || len(data) > maxKeyFileBytes {
-		return "", fmt.Errorf("%s must hold one key, of at most %d KiB", path, maxKeyFileBytes>>10)
-	}
-	return key, nil
 }
 
 func (o *benchRunOptions) describe(source *workload.Source, requests int, started time.Time, r *loadgen.Result) loadgen.File {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -94,7 +93,10 @@ func (o *calibrateOptions) prepare(cmd *cobra.Command) (err error) {
 			return usagef("--out: there is no folder %s", filepath.Dir(o.out))
 		}
 	}
-	if o.APIKey, err = o.readKey(); err != nil {
+	if err := refuseOverwrite(o.out, o.keyFile); err != nil {
+		return err
+	}
+	if o.APIKey, err = readKeyFile(o.keyFile); err != nil {
 		return err
 	}
 	if !cmd.Flags().Changed("seed") {
@@ -104,28 +106,6 @@ func (o *calibrateOptions) prepare(cmd *cobra.Command) (err error) {
 	o.HTTP = probe.NewHTTPClient(probe.Options{ConnectTimeout: 10 * time.Second, IdleTimeout: upstream.IdleTimeout})
 	o.Progress = cmd.ErrOrStderr()
 	return nil
-}
-
-// readKey keeps the file's name out of its errors, since a common mistake is to give the key in its place.
-func (o *calibrateOptions) readKey() (string, error) {
-	const maxBytes = 16 << 10
-	if o.keyFile == "" {
-		return "", nil
-	}
-	f, err := os.Open(o.keyFile)
-	var data []byte
-	if err == nil {
-		defer f.Close()
-		data, err = io.ReadAll(io.LimitReader(f, maxBytes+1))
-	}
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", fmt.Errorf("cannot read --api-key-file (%w): name a file that holds the key", failure.Err)
-	}
-	key := strings.Trim(string(data), "\ufeff \t\r\n")
-	if key == "" || len(data) > maxBytes || strings.ContainsFunc(key, func(c rune) bool { return c <= ' ' || c > '~' }) {
-		return "", errors.New("--api-key-file must hold the key alone, as one word of ASCII text")
-	}
-	return key, nil
 }
 
 func describeCalibration(w io.Writer, c *profile.Calibration) {

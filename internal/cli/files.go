@@ -7,7 +7,32 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
+
+const maxKeyFileBytes = 16 << 10
+
+// readKeyFile returns the key in --api-key-file, or "" for the empty path. Its errors leave out the file's name, since a
+// common mistake is to give the key in its place.
+func readKeyFile(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	f, err := os.Open(path)
+	var data []byte
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, maxKeyFileBytes+1))
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return "", fmt.Errorf("cannot read --api-key-file (%w): name a file that holds the key", failure.Err)
+	}
+	key := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	if key == "" || len(data) > maxKeyFileBytes || strings.ContainsFunc(key, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return "", fmt.Errorf("--api-key-file must hold the key alone, as one word of ASCII text of at most %d KiB", maxKeyFileBytes>>10)
+	}
+	return key, nil
+}
 
 // refuseOverwrite keeps --out from naming a file that the command reads.
 func refuseOverwrite(out string, inputs ...string) error {
