@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -26,11 +25,9 @@ type runWatch struct {
 
 func newRunWatch(stderr io.Writer, requests int, stop func()) *runWatch {
 	w := &runWatch{stderr: stderr, stop: stop, kinds: map[string]bool{}, patience: min(requests, hopelessFailures)}
-	if f, ok := stderr.(*os.File); ok {
-		if info, err := f.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-			w.bar = progressbar.NewOptions(requests, progressbar.OptionSetWriter(f), progressbar.OptionShowCount(),
-				progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
-		}
+	if isTerminal(stderr) {
+		w.bar = progressbar.NewOptions(requests, progressbar.OptionSetWriter(stderr), progressbar.OptionShowCount(),
+			progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionClearOnFinish())
 	}
 	return w
 }

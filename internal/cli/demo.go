@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/demo"
@@ -33,7 +30,7 @@ func newDemoCommand() *cobra.Command {
 			}
 			cfg.Logging.Level = "error"
 			ready := func(url string) {
-				if out, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(out.Fd())) && !noBrowser {
+				if isTerminal(cmd.OutOrStdout()) && !noBrowser {
 					demo.OpenBrowser(url)
 				}
 			}
