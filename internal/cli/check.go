@@ -46,7 +46,7 @@ func (o *checkOptions) run(cmd *cobra.Command, urls []string) error {
 		return usagef("nothing to check: give a file with --config, or each engine's URL")
 	}
 	o.flags.URLs = urls
-	cfg, warnings, err := loadConfig(o.file, o.flags)
+	cfg, _, warnings, err := loadConfig(o.file, o.flags)
 	check := checkup.New(cfg)
 	if err == nil {
 		warnings = slices.Concat(warnings, check.Tokenizers(), check.Roles())

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/internal/server"
 )
 
 func addListenFlags(cmd *cobra.Command, flags *config.Overrides) {
@@ -16,13 +17,19 @@ func addListenFlags(cmd *cobra.Command, flags *config.Overrides) {
 	cmd.Flags().StringVar(&flags.AdminListen, "admin-listen", "", "the `address` of the admin port (default "+defaults.AdminListen+")")
 }
 
-// loadConfig is config.Load, with a mistake in a flag marked as bad usage.
-func loadConfig(file string, flags config.Overrides) (*config.Config, []string, error) {
-	cfg, warnings, err := config.Load(file, flags)
+// loadConfig is config.Load, with a mistake in a flag marked as bad usage. It also returns the file, for a server to
+// follow, or nil if path is "".
+func loadConfig(path string, flags config.Overrides) (cfg *config.Config, file *server.File, warnings []string, err error) {
+	if path == "" {
+		cfg, warnings, err = config.Load("", flags)
+	} else {
+		file = server.OpenFile(path, flags)
+		cfg, warnings, err = file.Load()
+	}
 	if errors.As(err, new(*config.FlagError)) {
 		err = usageError{err}
 	}
-	return cfg, warnings, err
+	return cfg, file, warnings, err
 }
 
 func newLogger(w io.Writer, settings config.Logging) *slog.Logger {

@@ -20,7 +20,7 @@ func newDemoCommand() *cobra.Command {
 			"Run from a terminal, it also opens the status page in your browser.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, _, err := loadConfig("", flags)
+			cfg, _, _, err := loadConfig("", flags)
 			if err != nil {
 				return err
 			}

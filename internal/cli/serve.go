@@ -30,8 +30,7 @@ func newServeCommand() *cobra.Command {
 				return usagef("no engine to route to: give each one's URL, as in 'inferrail serve http://localhost:8000', or --config")
 			}
 			flags.URLs = urls
-			followed := server.OpenFile(file, flags)
-			cfg, warnings, err := loadConfig(file, flags)
+			cfg, followed, warnings, err := loadConfig(file, flags)
 			if err != nil {
 				return err
 			}
@@ -47,9 +46,7 @@ func newServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if file != "" {
-				gateway.Follow(followed)
-			}
+			gateway.Follow(followed)
 			defer reloadOnHangUp(gateway)()
 			return gateway.Serve(cmd.Context(), clients, admins)
 		},

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -17,14 +18,28 @@ type File struct {
 	path  string
 	flags config.Overrides
 	seen  []byte // its contents when it was last acted on
+	err   error  // of the first reading
+	piped bool   // a second reading would find nothing, or never end
 	// awaitsFiles is set if those were refused only for the keys or certificates that they name.
 	awaitsFiles bool
 }
 
-// OpenFile notes what a config file holds now. Call it before the file is loaded, so that no change can be missed.
+// OpenFile reads a config file. Whatever it holds later counts as a change.
 func OpenFile(path string, flags config.Overrides) *File {
-	seen, _ := config.Read(path) // loading it says what is wrong
-	return &File{path: path, flags: flags, seen: seen}
+	f := &File{path: path, flags: flags}
+	if info, err := os.Stat(path); err == nil {
+		f.piped = !info.Mode().IsRegular()
+	}
+	f.seen, f.err = config.Read(path)
+	return f
+}
+
+// Load is config.Load for what OpenFile has read.
+func (f *File) Load() (cfg *config.Config, warnings []string, err error) {
+	if f.err != nil {
+		return nil, nil, f.err
+	}
+	return config.Parse(f.path, f.seen, f.flags)
 }
 
 // reloads makes one change to the config at a time.
@@ -35,7 +50,7 @@ type reloads struct {
 	applied, unchanged, rejected atomic.Uint64
 }
 
-// Follow has the server take up changes to its config file. Call it before Serve.
+// Follow has the server take up changes to its config file, which is nil if there is none. Call it before Serve.
 func (s *Server) Follow(file *File) { s.reloads.file = file }
 
 // Reload reads the config file now, and puts it in effect if it differs from what is.
@@ -44,6 +59,9 @@ func (s *Server) Reload() (changed bool, warnings []string, err error) {
 	defer s.reloads.mu.Unlock()
 	if s.reloads.file == nil {
 		return s.change("file", nil, nil, errors.New("the gateway was started without --config, so there is no file to read"))
+	}
+	if s.reloads.file.piped {
+		return s.change("file", nil, nil, errors.New("the config came through a pipe, which cannot be read again: patch it, or restart the gateway"))
 	}
 	text, err := config.Read(s.reloads.file.path)
 	if err != nil {

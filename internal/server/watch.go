@@ -53,6 +53,9 @@ type fileWatch struct {
 // s.reloads.mu.
 func (s *Server) followFile(w *fileWatch) (unsettled bool) {
 	file := s.reloads.file
+	if file.piped {
+		return false
+	}
 	switch text, err := config.Read(file.path); {
 	case err != nil:
 		// A file that is being replaced may be missing for a moment.
