@@ -96,7 +96,8 @@ func (l *Listeners) accept(p *port, listener net.Listener) {
 		if err == nil && !p.admit(conn) {
 			conn.Close()
 		}
-		if l.mu.Unlock(); !open {
+		l.mu.Unlock()
+		if !open {
 			return
 		} else if err != nil {
 			time.Sleep(minRedial) // as when file descriptors have run out
@@ -132,13 +133,17 @@ func (d *door) close() {
 	p := l.ports[d.endpoint]
 	p.doors = slices.DeleteFunc(p.doors, func(other *door) bool { return other == d })
 	d.turnAway()
-	last := len(p.doors) == 0
-	if last {
-		if delete(l.ports, d.endpoint); p.listener != nil {
-			p.listener.Close()
-		}
+	if len(p.doors) > 0 {
+		l.mu.Unlock()
+		return
 	}
-	if l.mu.Unlock(); last && p.listener != nil {
+	delete(l.ports, d.endpoint)
+	bound := p.listener != nil
+	if bound {
+		p.listener.Close() // under the lock, so that the next door can bind it
+	}
+	l.mu.Unlock()
+	if bound {
 		<-p.closed
 	}
 }

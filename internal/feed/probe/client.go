@@ -21,7 +21,12 @@ const (
 	// maxDrainBytes is how much of an unwanted body is read in order to keep its connection.
 	maxDrainBytes = 16 << 10
 
-	jsonType = "application/json"
+	healthPath  = "/health"
+	modelsPath  = "/v1/models"
+	metricsPath = "/metrics"
+
+	jsonType    = "application/json"
+	metricsType = "text/plain; version=0.0.4"
 )
 
 // pages holds *bytes.Buffer, so that ten scrapes a second of each replica make no garbage of that size.

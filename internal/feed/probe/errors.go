@@ -14,12 +14,6 @@ import (
 	"syscall"
 )
 
-const (
-	healthPath  = "/health"
-	modelsPath  = "/v1/models"
-	metricsPath = "/metrics"
-)
-
 // Refused reports whether err means that nothing listens on the engine's port. Unlike a timeout, that is certain.
 func Refused(err error) bool { return errors.Is(err, syscall.ECONNREFUSED) }
 

@@ -53,7 +53,7 @@ type Load struct {
 // Load reads the engine's metrics page. A page without running, waiting and KV usage is an error, so that a renamed
 // metric can never pass for an idle engine.
 func (c *Client) Load(ctx context.Context) (Load, error) {
-	return fetch(ctx, c, metricsPath, "text/plain; version=0.0.4", parseLoad)
+	return fetch(ctx, c, metricsPath, metricsType, parseLoad)
 }
 
 const (

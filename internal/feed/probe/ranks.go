@@ -20,7 +20,7 @@ type Report struct {
 
 // Report is Load with the ranks told apart.
 func (c *Client) Report(ctx context.Context) (Report, error) {
-	return fetch(ctx, c, metricsPath, "text/plain; version=0.0.4", parseReport)
+	return fetch(ctx, c, metricsPath, metricsType, parseReport)
 }
 
 func parseReport(page []byte) (Report, error) {

@@ -116,10 +116,11 @@ func (g *group) apply(ctx context.Context, c census, unseen *sync.WaitGroup) {
 		listed[who], occupants[e.Address] = e, who
 	}
 	for who, s := range g.seats {
-		var e entry
-		if e, s.listed = listed[who]; e.ready {
-			if s.outFrom = (time.Time{}); s.leaving.Swap(false) {
-				s.Entry.Away(false)
+		e, ok := listed[who]
+		s.listed = ok
+		if e.ready {
+			s.outFrom = time.Time{}
+			if s.setLeaving(false) {
 				s.Log.Info("replica is back in its group")
 			}
 		} else if s.outFrom.IsZero() {
@@ -169,10 +170,10 @@ func (g *group) seeOut() (again bool) {
 }
 
 func (s *seat) leave() {
-	if s.leaving.Swap(true) {
+	if !s.setLeaving(true) {
 		return
 	}
-	if s.Entry.Away(true); s.listed {
+	if s.listed {
 		s.Log.Info("replica is not ready, says its group, and gets no new requests")
 	} else {
 		s.Log.Info("replica has left its group, and finishes its requests")

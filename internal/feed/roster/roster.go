@@ -40,6 +40,15 @@ type Member struct {
 // Leaving reports whether the member is gone from its group or the config, and only finishes its requests.
 func (m *Member) Leaving() bool { return m.leaving.Load() }
 
+// setLeaving takes the member out of its pools or puts it back, and reports whether that is a change.
+func (m *Member) setLeaving(leaving bool) (changed bool) {
+	if m.leaving.Swap(leaving) == leaving {
+		return false
+	}
+	m.Entry.Away(leaving)
+	return true
+}
+
 // Roster is safe for concurrent use.
 type Roster struct {
 	current    *atomic.Pointer[config.Config]

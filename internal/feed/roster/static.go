@@ -56,9 +56,8 @@ func (r *Roster) apply(ctx context.Context, c change) {
 	for _, replica := range c.replicas {
 		namesakes := byID[replica.ID]
 		if i := slices.IndexFunc(namesakes, func(m *Member) bool { return sameEngine(m.Config, replica) }); i >= 0 {
-			if wanted[namesakes[i]] = replica; namesakes[i].leaving.Swap(false) {
-				namesakes[i].Entry.Away(false)
-			}
+			wanted[namesakes[i]] = replica
+			namesakes[i].setLeaving(false)
 		} else if m, err := r.add(replica); err != nil {
 			r.log.Warn(err.Error())
 		} else {
@@ -88,8 +87,7 @@ func (r *Roster) apply(ctx context.Context, c change) {
 	for _, m := range r.static {
 		if replica, ok := wanted[m]; ok {
 			m.Entry.Limit(replica.Models)
-		} else if !m.leaving.Swap(true) {
-			m.Entry.Away(true)
+		} else if m.setLeaving(true) {
 			m.Log.Info("replica has left the config, and finishes its requests")
 		}
 	}
