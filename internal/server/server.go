@@ -69,8 +69,10 @@ func New(cfg *config.Config, log *slog.Logger) (*Server, error) {
 	intake := &gateway.Intake{Catalog: s.catalog, Bodies: gateway.NewBodies(cfg.Server), Owners: gateway.NewOwners(s.roster), Tenants: tenant.NewDirectory(&s.current)}
 	s.gateway = gateway.New(&cfg.Server, intake, s.dispatcher, s.roster, log)
 	s.admin = admin.New(admin.Parts{Config: &s.current, Intake: intake, Dispatcher: s.dispatcher, Roster: s.roster, Patch: s.Patch, Reload: s.Reload})
-	if err := s.wire(); err != nil {
-		return nil, err
+	for _, wire := range s.telemetry() {
+		if err := wire(); err != nil {
+			return nil, err
+		}
 	}
 	return s, nil
 }

@@ -16,26 +16,6 @@ import (
 	"github.com/inferrail/inferrail/internal/telemetry/shadow"
 )
 
-// wire adds what surrounds the routing of requests. Each part brings observers for the gateway, routes for the admin port,
-// metrics and workers.
-func (s *Server) wire() error {
-	for _, part := range []func() error{
-		s.wireMetrics,
-		s.wireTenants,
-		s.wireReuse,
-		s.wireShadows,
-		s.wireJournals,
-		s.wireStatusPage,
-		s.wireDiscovery,
-		s.wireCluster,
-	} {
-		if err := part(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // wireReuse adds the figures that say why hits are low, as counters and at /admin/reuse.
 func (s *Server) wireReuse() error {
 	tracker := reuse.New(reuse.Source{Models: s.catalog.Models, Reports: s.engineReports})
