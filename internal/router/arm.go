@@ -1,6 +1,7 @@
 package router
 
 import (
+	"slices"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/router/cost"
@@ -57,11 +58,12 @@ func estimateOf(c *policy.Candidate) policy.Estimate {
 	return policy.Estimate{Queue: c.Queued, Prefill: c.Prefill, Tier: c.Load}
 }
 
-func (r *Router) copyOffer(o *Offer, d decision, waited time.Duration) {
+// fillOffer gives o the candidates of the latest decision, and takes its old ones as memory for the next.
+func (r *Router) fillOffer(o *Offer, d decision, waited time.Duration) {
 	o.View, o.Choice, o.Waited = r.view, d.Choice, waited
-	o.Candidates, o.Targets = append(o.Candidates[:0], r.candidates...), o.Targets[:0]
-	for i := range r.candidates {
-		t := r.targets[r.candidates[i].Slot]
-		o.Targets = append(o.Targets, Offered{t.Replica, t.ShownRank()})
+	o.Candidates, r.candidates = r.candidates, o.Candidates[:0]
+	o.Targets = slices.Grow(o.Targets[:0], len(o.Candidates))[:len(o.Candidates)]
+	for i := range o.Targets {
+		o.Targets[i] = r.targets[o.Candidates[i].Slot].name
 	}
 }

@@ -60,7 +60,7 @@ func (o Outcome) String() string {
 func (r *Router) book(now time.Duration, d decision, waited time.Duration) (l *Lease) {
 	req, pool := d.req, d.req.Pool
 	if req.Offer != nil {
-		r.copyOffer(req.Offer, d, waited)
+		r.fillOffer(req.Offer, d, waited)
 	}
 	if !d.byLoad {
 		req.arm().policy.Commit(&r.view, d.winner)

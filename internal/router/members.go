@@ -24,12 +24,16 @@ func (r *Router) SetRanks(replica *fleet.Replica, n int) {
 	}
 	indexes := fleet.Indexes{Blocks: r.index, Outlines: r.outlines, Mirrors: r.mirrors}
 	for _, t := range replica.SetRanks(n, indexes, r.config.DefaultCapacityBlocks) {
+		added := &target{Target: t, conduct: new(conduct)}
 		if slot := t.Cache.Slot(); slot < len(r.targets) {
-			r.targets[slot] = &target{Target: t}
+			r.targets[slot] = added
 		} else {
-			r.targets = append(r.targets, &target{Target: t})
+			r.targets = append(r.targets, added)
 		}
-		r.peers.add(r.targets[t.Cache.Slot()])
+		r.peers.add(added)
+	}
+	for _, t := range replica.Targets {
+		r.targets[t.Cache.Slot()].name = Offered{replica, t.ShownRank()}
 	}
 	for _, pool := range r.pools {
 		if slices.Contains(pool.replicas, replica) {

@@ -70,15 +70,17 @@ type Router struct {
 // target adds the requests that wait for it to a target of the fleet.
 type target struct {
 	*fleet.Target
-	conduct
-	lanes        []*lane
+	name         Offered
 	waiting      int
+	lanes        []*lane
 	waitingPrice time.Duration
 	recheckAt    time.Duration // meaningful while there are waiters
 
 	// The pool that last gave it a request, and that one's count of commits then.
 	pickedIn *Pool
 	pickedAt uint64
+
+	*conduct // kept apart for its size, so that the targets which a decision walks lie close together
 }
 
 // New returns a router with no replica.

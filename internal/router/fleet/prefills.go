@@ -15,7 +15,7 @@ type prefills struct {
 	tokens     int
 	price      time.Duration
 	since      time.Duration // when the engine turned to the head
-	headPrice  time.Duration // here so that a decision reads no target's work
+	headPrice  time.Duration // 0 with no head; here so that a decision neither reads the head nor tests for one
 
 	// The part of count and price that is other gateways'.
 	guests     int
@@ -55,7 +55,7 @@ func (p *prefills) remove(now time.Duration, w *Work) {
 		return
 	}
 	if w.prev == nil {
-		if p.head, p.since = w.next, now; p.head != nil {
+		if p.head, p.headPrice, p.since = w.next, 0, now; p.head != nil {
 			p.headPrice = p.head.Price
 		}
 	} else {
@@ -117,9 +117,7 @@ func (t *Target) finishUnseenBefore(now time.Duration, w *Work) (price time.Dura
 // Queued returns the price of the prefill that the target has yet to do, and how many requests it belongs to.
 func (t *Target) Queued(now time.Duration) (price time.Duration, requests int) {
 	p := &t.prefills
-	if t.Drain(now); p.head == nil {
-		return 0, 0
-	}
+	t.Drain(now)
 	return p.price - min(cost.Scale(now-p.since, 1/t.speed.Drain()), p.headPrice), p.count
 }
 
