@@ -28,7 +28,7 @@ func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decis
 	for _, t := range pool.targets {
 		t.Drain(now) // before the lookup, since it may evict
 	}
-	r.quote.match[kv.GPU] = -1
+	r.candidates, r.quote.match[kv.GPU] = r.candidates[:0], -1
 	var trunk kv.Trunk
 	r.blocks, trunk = r.index.Lookup(r.blocks, req.Prompt.Blocks)
 	r.links, _ = r.outlines.Lookup(r.links, req.Prompt.Outline.Other)

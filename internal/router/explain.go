@@ -1,7 +1,6 @@
 package router
 
 import (
-	"slices"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/router/fleet"
@@ -57,11 +56,15 @@ func (r *Router) Explain(now time.Duration, req *Request) Explanation {
 		}
 		e.DecidedBy = decidedBy(d, r.candidates)
 	}
+	offered := make([]*policy.Candidate, len(r.targets)) // by slot
+	for i := range r.candidates {
+		offered[r.candidates[i].Slot] = &r.candidates[i]
+	}
 	for _, t := range req.Pool.targets {
 		view := TargetView{Replica: t.Replica, Rank: t.ShownRank(), State: t.Replica.State(now, req.Stream)}
 		view.Mirrored = t.Mirrors(req.Prompt) && t.View() == fleet.Exact
-		if i := slices.IndexFunc(r.candidates, func(c policy.Candidate) bool { return c.Slot == t.Cache.Slot() }); i >= 0 {
-			view.Candidate, view.Offered = r.candidates[i], true
+		if c := offered[t.Cache.Slot()]; c != nil {
+			view.Candidate, view.Offered = *c, true
 		} else {
 			r.describe(&view.Candidate, now, req, t, true)
 		}
