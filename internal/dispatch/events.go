@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
@@ -38,40 +37,6 @@ func (d *Dispatcher) applyTurn(replica *fleet.Replica, rank int, events []kv.Eve
 		sound = t == nil || d.core.Apply(now, t, events)
 	})
 	return sound
-}
-
-// turn does a short piece of background work under the lock, after the requests that want it. The work must answer no ticket.
-func (d *Dispatcher) turn(work func(now time.Duration)) {
-	// Go's mutex favours whoever has just had it, so a long batch would shut requests out for a millisecond.
-	for i := 0; i < maxYields && d.urgent.Load() > 0; i++ {
-		runtime.Gosched()
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.applying.Store(true)
-	defer d.applying.Store(false)
-	work(d.now())
-}
-
-// Bounds on the two sides' courtesy, so that neither starves nor spins for long.
-const (
-	maxYields = 64
-	maxSpins  = 1 << 17
-)
-
-// lockContended waits for the lock. A turn of events is shorter than it takes to put a thread to sleep and wake it, so
-// that is waited out on the spot.
-func (d *Dispatcher) lockContended() {
-	d.urgent.Add(1)
-	defer d.urgent.Add(-1)
-	for i, free := 0, 0; i < maxSpins && free < maxSpins>>8; i++ {
-		if d.applying.Load() {
-			free = 0
-		} else if free++; d.mu.TryLock() {
-			return
-		}
-	}
-	d.mu.Lock()
 }
 
 // SharedIndexBytes estimates the memory of the indexes, but for the part that each target's Holdings gives.

@@ -27,8 +27,10 @@ func (h Hash) Next(content []byte) Hash {
 }
 
 // NextTokens is Next for token ids.
-func (h Hash) NextTokens(tokens []uint32) Hash {
-	return h.Next(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(tokens))), 4*len(tokens)))
+func (h Hash) NextTokens(tokens []uint32) Hash { return h.Next(bytesOf(tokens)) }
+
+func bytesOf(tokens []uint32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(tokens))), 4*len(tokens))
 }
 
 // link chains the digest of a block's content to its parent. A Feistel round scrambles the parent without losing any
@@ -42,7 +44,7 @@ func (h Hash) link(content xxh3.Uint128) Hash {
 // so the remainder is left out.
 func AppendBlocks(dst []Hash, parent Hash, tokens []uint32, blockSize int) []Hash {
 	for ; len(tokens) >= blockSize; tokens = tokens[blockSize:] {
-		parent = parent.link(xxh3.Hash128(unsafe.Slice((*byte)(unsafe.Pointer(&tokens[0])), 4*blockSize)))
+		parent = parent.link(xxh3.Hash128(bytesOf(tokens[:blockSize])))
 		dst = append(dst, parent)
 	}
 	return dst
@@ -51,7 +53,7 @@ func AppendBlocks(dst []Hash, parent Hash, tokens []uint32, blockSize int) []Has
 // AppendDigests is the costly half of AppendBlocks, which needs no parent. Link is the other.
 func AppendDigests(dst []Hash, tokens []uint32, blockSize int) []Hash {
 	for ; len(tokens) >= blockSize; tokens = tokens[blockSize:] {
-		dst = append(dst, Hash(xxh3.Hash128(unsafe.Slice((*byte)(unsafe.Pointer(&tokens[0])), 4*blockSize))))
+		dst = append(dst, Hash(xxh3.Hash128(bytesOf(tokens[:blockSize]))))
 	}
 	return dst
 }

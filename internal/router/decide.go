@@ -20,6 +20,17 @@ type decision struct {
 	byLoad  bool    // the pool's policy was not asked
 }
 
+// provenNeed is the KV memory that the request is sure to need. An estimate is no grounds for making it wait.
+func (d decision) provenNeed() int {
+	if !d.req.Prompt.Exact {
+		return 0
+	}
+	return d.winner.UnpinnedTokens
+}
+
+// price is the work that the request brings to its target: what is not cached there.
+func (d decision) price() time.Duration { return d.winner.Prefill + d.winner.Load }
+
 // decide offers the usable targets to the pool's policy. It changes nothing. If the request is first in line at a
 // target, that one is firstAt, and the waiters behind it there do not count against it.
 func (r *Router) decide(now time.Duration, req *Request, firstAt *target) (decision, error) {

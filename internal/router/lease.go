@@ -42,9 +42,9 @@ const (
 	Succeeded Outcome = iota
 	// Cancelled is a client that left. The engine keeps what it had computed by then.
 	Cancelled
-	// Refused is a working engine saying no to the request. It counts against nobody.
+	// Refused is a working engine saying no to the request. That ejects nobody.
 	Refused
-	// Busy is an engine that lacks room. That ejects nobody, but retries go elsewhere.
+	// Busy is an engine that lacks room. It stays in rotation, but retries go elsewhere.
 	Busy
 	// Failed counts towards the replica's ejection.
 	Failed
@@ -57,7 +57,7 @@ func (o Outcome) String() string {
 	return [...]string{Succeeded: "succeeded", Cancelled: "cancelled", Refused: "refused", Busy: "busy", Failed: "failed", Unreachable: "unreachable"}[o]
 }
 
-func (r *Router) book(now time.Duration, d decision, waited time.Duration) (l *Lease) {
+func (r *Router) book(now time.Duration, d decision, waited time.Duration) *Lease {
 	req, pool := d.req, d.req.Pool
 	if req.Offer != nil {
 		r.fillOffer(req.Offer, d, waited)
@@ -75,15 +75,13 @@ func (r *Router) book(now time.Duration, d decision, waited time.Duration) (l *L
 		pool.sides.decodesAlone = req.Split == SplitIfWorthIt
 	}
 	work := fleet.Work{
-		Price: d.winner.Prefill + d.winner.Load, Tokens: req.Prompt.Tokens - slices.Max(d.winner.Match[:]),
+		Price: d.price(), Tokens: req.Prompt.Tokens - slices.Max(d.winner.Match[:]),
 		Stream: req.Stream, MaxOutput: req.MaxOutput, Trivial: req.Trivial,
 	}
-	if d.decoder == nil {
-		l = r.start(now, req, d.target, work)
-	} else {
-		l = r.bookLegs(now, d, work)
+	if d.decoder != nil {
+		return r.bookLegs(now, d, work)
 	}
-	return l
+	return r.start(now, req, d.target, work)
 }
 
 // start puts work for the request that was last looked up on a target.
@@ -169,27 +167,4 @@ func (r *Router) Done(now time.Duration, l *Lease, outcome Outcome, usage fleet.
 	}
 	r.release(now, t)
 	return e
-}
-
-// mayEject keeps a request that breaks every engine from emptying a pool: of the replicas that pass their probes, no
-// model loses more than MaxEjectionPercent of a role.
-func (r *Router) mayEject(now time.Duration, replica *fleet.Replica) bool {
-	for _, pool := range r.pools {
-		if !slices.Contains(pool.replicas, replica) {
-			continue
-		}
-		up, ejected := 0, 1
-		for _, other := range pool.replicas {
-			if other.Up() && !other.Cordoned() && other.Role == replica.Role {
-				up++
-				if !other.InRotation(now) {
-					ejected++
-				}
-			}
-		}
-		if ejected*100 > up*r.config.Health.MaxEjectionPercent {
-			return false
-		}
-	}
-	return true
 }

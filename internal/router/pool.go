@@ -1,6 +1,7 @@
 package router
 
 import (
+	"github.com/inferrail/inferrail/internal/router/cost"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
@@ -26,3 +27,27 @@ func NewPool(policyName string, settings policy.Settings) (*Pool, error) {
 	}
 	return &Pool{arm: arm}, nil
 }
+
+// Arm is a policy with its settings and its memory. A pool may be routed by several, each for a share of its requests.
+type Arm struct {
+	name     string
+	settings policy.Settings
+	policy   policy.Policy
+	cost     cost.Model
+}
+
+// NewArm returns an arm. It takes over the memory of previous, which may be nil, if that is the same policy and none of
+// the settings that it reads has changed.
+func NewArm(name string, settings policy.Settings, previous *Arm) (*Arm, error) {
+	a := &Arm{name: name, settings: settings.ReadBy(name), cost: settings.Cost}
+	if previous != nil && previous.name == name && previous.settings == a.settings {
+		a.policy = previous.policy
+		return a, nil
+	}
+	var err error
+	a.policy, err = policy.New(name, settings)
+	return a, err
+}
+
+// Policy returns the name of the arm's policy. It may be called at any time, from any goroutine.
+func (a *Arm) Policy() string { return a.name }

@@ -18,6 +18,16 @@ const (
 	rescoresPerTick = 8
 )
 
+// ErrQueueWait is the rejection of a waiter that has reached MaxQueueWait. It counts as an ErrQueueFull.
+var ErrQueueWait error = queueWaitError{}
+
+type queueWaitError struct{}
+
+func (queueWaitError) Unwrap() error { return ErrQueueFull }
+func (queueWaitError) Error() string {
+	return "it waited routing.queue.max_wait for its tenant's share of the fleet"
+}
+
 // Ticket is a request that waits for a target to open. It comes out of Ready with a Lease or an Err.
 type Ticket struct {
 	Lease *Lease
@@ -176,17 +186,6 @@ func (r *Router) mustWait(now time.Duration, d decision, turn time.Duration, fir
 	}
 	return (t.waiting > 0 && t != firstAt && t.first().precedes(r.asker, turn)) || t.opensAt(now, d.req, r.asker, d.provenNeed()) > now
 }
-
-// provenNeed is the KV memory that the request is sure to need. An estimate is no grounds for making it wait.
-func (d decision) provenNeed() int {
-	if !d.req.Prompt.Exact {
-		return 0
-	}
-	return d.winner.UnpinnedTokens
-}
-
-// price is the work that the request brings to its target: what is not cached there.
-func (d decision) price() time.Duration { return d.winner.Prefill + d.winner.Load }
 
 // enqueue adds a newcomer, in place of displaced unless that is nil.
 func (r *Router) enqueue(now time.Duration, ticket *Ticket, d decision, displaced *Ticket) {

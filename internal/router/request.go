@@ -2,6 +2,7 @@ package router
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/router/fleet"
@@ -36,3 +37,28 @@ type Request struct {
 }
 
 func (req *Request) arm() *Arm { return cmp.Or(req.Arm, req.Pool.arm) }
+
+// Priority is a class of requests. A higher one is served sooner and refused later.
+type Priority int8
+
+// The classes.
+const (
+	Low Priority = iota - 1
+	Normal
+	High
+)
+
+// Terms is whose a request is, and what it is owed. With the zero value all requests are alike and none is shed.
+type Terms struct {
+	Tenant    uint64 // a digest of its name, or 0
+	Weight    int    // the tenant's share of the queue; 0 is 1
+	Priority  Priority
+	Objective time.Duration // for the time to first token; 0 is none
+	Elapsed   time.Duration // the part of that which has passed before this call
+	TPOT      time.Duration // the objective for the mean time of each later token; 0 is none
+}
+
+// plain reports whether the terms ask for nothing.
+func (t *Terms) plain() bool {
+	return t.Tenant == 0 && t.Priority == Normal && t.Objective <= 0 && t.TPOT <= 0
+}

@@ -83,6 +83,8 @@ type target struct {
 	*conduct // kept apart for its size, so that the targets which a decision walks lie close together
 }
 
+func (r *Router) targetOf(t *fleet.Target) *target { return r.targets[t.Cache.Slot()] }
+
 // New returns a router with no replica.
 func New(config Config) *Router {
 	return &Router{config: config, index: index.New(), outlines: index.New(), mirrors: exact.New()}

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"errors"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/router/admit"
@@ -17,6 +18,15 @@ const (
 	// The bounds of Shed.RetryAfter.
 	minRetryAfter, maxRetryAfter = time.Second, time.Minute
 )
+
+// ErrObjective is what a *Shed wraps.
+var ErrObjective = errors.New("the fleet is too busy to give a first token within the TTFT objective")
+
+// Shed is the rejection of a request that cannot meet its objective.
+type Shed struct{ RetryAfter time.Duration }
+
+func (*Shed) Error() string { return ErrObjective.Error() }
+func (*Shed) Unwrap() error { return ErrObjective }
 
 // shed returns a *Shed if a request is to be refused for its objective. ticket is nil for a newcomer.
 func (r *Router) shed(now time.Duration, d decision, ticket *Ticket) error {

@@ -48,3 +48,23 @@ func (t *Target) OpensAt(now time.Duration, kvTokens int) time.Duration {
 	// The extra microsecond outweighs rounding, so that the answer at that time is a different one.
 	return max(now, p.since+cost.Scale(min(excess, p.head.Price), t.speed.Drain())) + time.Microsecond
 }
+
+// Stocked reports whether the target has enough to keep it busy: prefill, at the rate that it has been seen to clear
+// that, or a few requests beyond those that it says it runs. Unlike OpensAt it needs no stream to be waiting there.
+func (t *Target) Stocked(now time.Duration) bool {
+	if load := t.Load(now); load != nil && t.InFlight() >= load.Running+2+load.Running/8 {
+		return true
+	}
+	_, measured := t.speed.TokensInTransit()
+	queued, _ := t.Queued(now)
+	return measured && cost.Scale(queued, t.speed.Drain()) > standingPrefill+t.speed.Quickest()
+}
+
+// KVShare is how full the target's KV memory would be with a prompt that needs kvTokens more, or 0 if that is not known.
+func (t *Target) KVShare(now time.Duration, kvTokens int) float64 {
+	load, capacity := t.Load(now), float64(t.Cache.CapacityTokens())
+	if load == nil || !t.capacityKnown || capacity == 0 || kvTokens == 0 {
+		return 0
+	}
+	return float64(kvTokens)/capacity + min(float64(t.Cache.PinnedTokens())/capacity, load.KVUsage)
+}

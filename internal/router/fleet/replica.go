@@ -4,17 +4,12 @@
 // Every time here is a duration since an origin of the caller's choosing.
 package fleet
 
-import "time"
+import (
+	"time"
 
-const (
-	// lastResortFor is how long an answer vouches for a replica whose probes fail.
-	lastResortFor = time.Minute
-	// troubledFor is how long a refusal or a failure is held against a replica that has answered since.
-	troubledFor = time.Second
-	// refusalsInARow is more than bad requests commonly come in.
-	refusalsInARow = 8
-	// startingShare is the part of a peer's load that a replica may have when it joins.
-	startingShare = 0.25
+	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/router/exact"
+	"github.com/inferrail/inferrail/internal/router/index"
 )
 
 // Role is the part of a request that a replica computes.
@@ -40,17 +35,6 @@ type Spec struct {
 	ID               string
 	Ranks            int // to begin with; 0 is 1
 	KVCapacityBlocks int // over all ranks; 0 takes the engine's word
-}
-
-// HealthRules say when a replica leaves rotation, and how it comes back.
-type HealthRules struct {
-	ProbeInterval      time.Duration
-	UnhealthyThreshold int // failed probes, or failed requests, in a row
-	EjectionBackoff    time.Duration
-	MaxEjectionBackoff time.Duration
-	MaxEjectionPercent int
-	StallTimeout       time.Duration // 0: silence is never held against a replica that passes its probes
-	SlowStart          time.Duration
 }
 
 // Replica is one engine. Health and caps belong to it; cache and load belong to its targets, one for each
@@ -148,6 +132,41 @@ func (r *Replica) InRotation(now time.Duration) bool {
 // InFlight counts the requests that hold a lease on the replica.
 func (r *Replica) InFlight() int { return r.inFlight }
 
+// Indexes are the trees that all targets share. A target has the same slot in each.
+type Indexes struct {
+	Blocks, Outlines *index.Index
+	Mirrors          *exact.Index
+}
+
+// SetRanks gives the replica a target for each of n data-parallel ranks, with a cache of defaultBlocks until a better
+// figure is known. It returns those that it had to make.
+func (r *Replica) SetRanks(n int, x Indexes, defaultBlocks int) (made []*Target) {
+	for _, t := range r.Targets {
+		t.forget() // the engine has restarted, or was taken for one cache
+	}
+	for len(r.ranks) < n {
+		t := &Target{Replica: r, Rank: len(r.ranks), BlockSize: DefaultBlockSize, capacityKnown: r.KVCapacityBlocks > 0}
+		t.Key = kv.Root(r.ID).Lo + uint64(t.Rank)
+		t.Cache, t.Outlines = x.Blocks.NewCache(0), x.Outlines.NewCache(0)
+		t.stream.mirror = x.Mirrors.NewMirror(t.Cache.Slot())
+		if t.capacityKnown {
+			defaultBlocks = r.KVCapacityBlocks / n
+		}
+		t.resize(defaultBlocks * t.BlockSize)
+		r.ranks, made = append(r.ranks, t), append(made, t)
+	}
+	r.Targets = r.ranks[:n]
+	return made
+}
+
+// Rank returns the target of a rank that the replica has or once had, and otherwise nil.
+func (r *Replica) Rank(rank int) *Target {
+	if rank >= len(r.ranks) || r.removed {
+		return nil
+	}
+	return r.ranks[rank]
+}
+
 // SetLimits takes a spec's caps and capacity.
 func (r *Replica) SetLimits(spec Spec) {
 	r.MaxConcurrency, r.MaxPending = spec.MaxConcurrency, spec.MaxPending
@@ -178,96 +197,3 @@ func (r *Replica) Remove() {
 
 // Removed reports whether the replica has left the fleet.
 func (r *Replica) Removed() bool { return r.removed }
-
-// Probe is the result of a health check.
-type Probe uint8
-
-// The results of a probe.
-const (
-	Passed Probe = iota
-	Failed
-	Closed // nothing listens on the port, which needs no second opinion
-)
-
-// Probed applies a health check. A new process starts slowly if the fleet is already at work.
-func (r *Replica) Probed(now time.Duration, result Probe, atWork bool) {
-	switch result {
-	case Passed:
-		if r.cold && atWork {
-			r.warmAt = now + r.rules.SlowStart
-		}
-		r.up, r.cold, r.failedProbes, r.vouchedUntil = true, false, 0, 0
-	case Failed:
-		if r.failedProbes++; r.failedProbes == 1 {
-			r.failingSince = now
-		}
-		r.up = r.up && r.failedProbes < r.rules.UnhealthyThreshold
-	case Closed:
-		r.up, r.cold, r.vouchedUntil = false, true, 0
-		for _, t := range r.Targets {
-			t.forget() // the process is gone, and its memory with it
-			t.doubtMirror()
-		}
-	}
-}
-
-// Share is the part of a peer's load that the replica may have: 1, but for its slow start.
-func (r *Replica) Share(now time.Duration) float64 {
-	if now >= r.warmAt || r.rules.SlowStart == 0 {
-		return 1
-	}
-	return 1 - (1-startingShare)*min(float64(r.warmAt-now)/float64(r.rules.SlowStart), 1)
-}
-
-// Produced notes output for a request.
-func (r *Replica) Produced(now time.Duration) {
-	r.troubled, r.refusals = false, 0
-	r.progressed(now, now)
-}
-
-// Succeeded notes a request that the replica answered.
-func (r *Replica) Succeeded() { r.failedRequests = 0 }
-
-// Refused notes a request that the replica said no to.
-func (r *Replica) Refused() { r.refusals++ }
-
-// Refusing reports whether the replica has said no to so many requests in a row that the fault may be its own.
-func (r *Replica) Refusing() bool { return r.refusals >= refusalsInARow }
-
-// Overloaded notes a request that the replica had no room for.
-func (r *Replica) Overloaded(now time.Duration) { r.troubled, r.calmAt = true, now+troubledFor }
-
-// Calm reports whether the replica has of late neither failed a request nor lacked room for one.
-func (r *Replica) Calm(now time.Duration) bool { return !r.troubled && now >= r.calmAt }
-
-// Failing reports whether the replica has failed a request, and not answered one since.
-func (r *Replica) Failing() bool { return r.failedRequests > 0 || r.onTrial }
-
-// Faulted notes a request that the replica failed, and reports whether it is now due for ejection.
-func (r *Replica) Faulted(now time.Duration) bool {
-	r.Overloaded(now)
-	if r.vouchedUntil = 0; !r.InRotation(now) {
-		return false // requests that were in flight when it left say nothing new
-	}
-	r.failedRequests++
-	return r.onTrial || r.failedRequests >= r.rules.UnhealthyThreshold
-}
-
-// Eject takes the replica out of rotation, for twice as long as the last time unless it has since behaved for as long
-// as the longest ejection, and for no less than atLeast. It returns that length. Afterwards the replica is on trial: it
-// gets one request at a time until it has produced output.
-func (r *Replica) Eject(now, atLeast time.Duration) time.Duration {
-	if !r.onTrial && now-r.ejectedUntil > r.rules.MaxEjectionBackoff {
-		r.lastEjection = 0
-	}
-	r.lastEjection = min(max(2*r.lastEjection, r.rules.EjectionBackoff, atLeast), r.rules.MaxEjectionBackoff)
-	r.ejectedUntil, r.failedRequests, r.onTrial = now+r.lastEjection, 0, true
-	r.ejections++
-	return r.lastEjection
-}
-
-// Ejections counts the times that the replica has been ejected.
-func (r *Replica) Ejections() int { return r.ejections }
-
-// EjectedFor is the rest of the replica's ejection, or 0.
-func (r *Replica) EjectedFor(now time.Duration) time.Duration { return max(r.ejectedUntil-now, 0) }

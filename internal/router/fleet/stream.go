@@ -89,10 +89,14 @@ func (t *Target) View() View {
 		return Behind
 	case s.promises.distrusted:
 		return Unconfirmed
-	case s.mirror.Joined() && s.learned < t.Cache.CapacityTokens():
+	case t.learning():
 		return Learning
 	}
 	return Exact
+}
+
+func (t *Target) learning() bool {
+	return t.stream.mirror.Joined() && t.stream.learned < t.Cache.CapacityTokens()
 }
 
 // Mirrors reports whether the target's events can say anything of a prompt.
@@ -103,10 +107,11 @@ func (t *Target) Mirrors(prompt *kv.Prompt) bool {
 
 // Apply takes the target's next events. It reports false if one of them made no sense, which restarts the mirror.
 func (t *Target) Apply(now time.Duration, events []kv.Event) (sound bool) {
-	s, sound := &t.stream, true
+	s := &t.stream
 	if !s.following {
-		return sound
+		return true
 	}
+	sound = true
 	for i := range events {
 		switch e := &events[i]; e.Kind {
 		case kv.Stored:
@@ -166,7 +171,7 @@ func (t *Target) Predict(match *kv.Match, prompt *kv.Prompt, recorded index.Dept
 	}
 	// A prompt that is on its way will be there by this one's turn, though no event can say so yet.
 	promised := recorded.Pinned
-	if s.mirror.Joined() && s.learned < t.Cache.CapacityTokens() {
+	if t.learning() {
 		promised = recorded.Held
 	}
 	blocks := s.mirror.Match(mirrored)

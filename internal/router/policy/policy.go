@@ -131,22 +131,6 @@ type Settings struct {
 	HotPrefix         HotPrefixSettings
 }
 
-// ReadBy returns the settings that the named policy reads, with the others zero.
-func (s Settings) ReadBy(name string) Settings {
-	switch name {
-	case CostModel:
-		s.PrefixBlocks, s.CacheWeight, s.LoadWeight = 0, 0, 0
-		return s
-	case KVAware:
-		return Settings{CacheWeight: s.CacheWeight, LoadWeight: s.LoadWeight}
-	case PrefixHash:
-		return Settings{PrefixBlocks: s.PrefixBlocks}
-	case LLMDSticky:
-		return Settings{Cost: s.Cost}
-	}
-	return Settings{}
-}
-
 // New returns a fresh policy of the given name.
 func New(name string, s Settings) (Policy, error) {
 	switch name {

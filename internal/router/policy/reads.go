@@ -1,5 +1,21 @@
 package policy
 
+// ReadBy returns the settings that the named policy reads, with the others zero.
+func (s Settings) ReadBy(name string) Settings {
+	switch name {
+	case CostModel:
+		s.PrefixBlocks, s.CacheWeight, s.LoadWeight = 0, 0, 0
+		return s
+	case KVAware:
+		return Settings{CacheWeight: s.CacheWeight, LoadWeight: s.LoadWeight}
+	case PrefixHash:
+		return Settings{PrefixBlocks: s.PrefixBlocks}
+	case LLMDSticky:
+		return Settings{Cost: s.Cost}
+	}
+	return Settings{}
+}
+
 // AppendBlocksRead appends, in rising order, the places in a prompt of so many blocks that any policy with these settings
 // may read. They are few, so whoever picks again later need not keep the whole prompt.
 func (s Settings) AppendBlocksRead(places []int, blocks int) []int {
