@@ -129,22 +129,12 @@ func FewestReplicas(ctx context.Context, q Question, rate float64) (Answer, erro
 // replicaRate guesses the rate that one replica sustains: that at which it is busy with prompts that are half cached.
 func (q *Question) replicaRate() float64 {
 	requests := q.Source.Generate(1, 500, q.Seed)
-	latency, secs := q.engines(1)[0].Latency, 0.0
+	latency, secs := fleetsim.Engines(q.Engine, 1, q.Speeds)[0].Latency, 0.0
 	for i := range requests {
 		tokens := requests[i].PromptTokens()
 		secs += latency.Prefill(tokens-tokens/2, tokens/2).Seconds() + latency.DecodeSeq.Seconds()*float64(requests[i].Output.Tokens)
 	}
 	return float64(len(requests)) / max(secs, 1e-3)
-}
-
-func (q *Question) engines(replicas int) []engine.Config {
-	engines := make([]engine.Config, replicas)
-	for i := range engines {
-		if engines[i] = q.Engine; len(q.Speeds) > 0 {
-			engines[i] = fleetsim.Faster(q.Engine, q.Speeds[i%len(q.Speeds)])
-		}
-	}
-	return engines
 }
 
 // try runs one fleet at one rate. Unless the whole run is wanted, it stops as soon as too many requests have missed.
@@ -156,11 +146,11 @@ func (q *Question) try(ctx context.Context, replicas int, rate float64, whole bo
 		count = max(count, minTurns)
 	}
 	requests := q.Source.Generate(rate, count, q.Seed)
-	warmup := int(float64(len(requests)) * measure.DefaultWarmup)
+	warmup := measure.WarmupCount(len(requests), measure.DefaultWarmup)
 	spare := int(math.Round(float64(len(requests)-warmup)*(1-Attainment)*1e6) / 1e6)
 
 	config := q.Fleet
-	config.Engines, config.Policy, config.Seed = q.engines(replicas), q.Policy, q.Seed
+	config.Engines, config.Policy, config.Seed = fleetsim.Engines(q.Engine, replicas, q.Speeds), q.Policy, q.Seed
 	config.Watch = func(request int, sample *measure.Sample) bool {
 		if request >= warmup && !sample.Meets(q.SLO) {
 			spare--

@@ -33,6 +33,7 @@ type Result struct {
 type run struct {
 	Options
 	requests []workload.Request
+	turns    workload.Turns
 	client   *http.Client
 	writer   *bodyWriter
 	outcomes *outcomes
@@ -60,6 +61,9 @@ func Run(ctx context.Context, requests []workload.Request, o Options) (*Result, 
 	}
 	if r.writer, err = newBodyWriter(requests, r.Options); err != nil {
 		return nil, err
+	}
+	if o.WaitForAnswers {
+		r.turns = workload.LinkTurns(requests)
 	}
 	// Reading them now also finds a wrong URL before the run and not after it.
 	before := readCounters(ctx, r.client, o.Engines)
@@ -94,31 +98,19 @@ func Run(ctx context.Context, requests []workload.Request, o Options) (*Result, 
 
 // dispatch starts each request when it is due, but for those that wait for an earlier turn's answer.
 func (r *run) dispatch(ctx context.Context, workers *sync.WaitGroup) {
-	next, waits := map[int]int{}, map[int]bool{}
-	if r.WaitForAnswers {
-		latest := map[int]int{}
-		for i := range r.requests {
-			session := r.requests[i].Session
-			if previous, ok := latest[session]; ok && session != 0 {
-				next[previous], waits[i] = i, true
-			}
-			latest[session] = i
-		}
-	}
 	for i := range r.requests {
-		if waits[i] {
+		if r.turns.Follows(i) {
 			continue
 		}
 		if !r.admit(ctx, r.requests[i].At) {
 			return
 		}
-		workers.Go(func() { r.converse(ctx, i, next) })
+		workers.Go(func() { r.converse(ctx, i) })
 	}
 }
 
-// converse sends request i, which has been admitted, and then each turn that waits for it. No turn follows itself or a
-// later one, so 0 in next means none.
-func (r *run) converse(ctx context.Context, i int, next map[int]int) {
+// converse sends request i, which has been admitted, and then each turn that waits for it.
+func (r *run) converse(ctx context.Context, i int) {
 	due := r.requests[i].At
 	for {
 		sample, chunks := r.send(ctx, &r.requests[i], due)
@@ -127,10 +119,11 @@ func (r *run) converse(ctx context.Context, i int, next map[int]int) {
 			return // our doing, not the server's
 		}
 		r.outcomes.add(i, r.requests[i].PromptTokens(), sample, chunks)
-		if i = next[i]; i == 0 {
+		next, ok := r.turns.Next(i)
+		if !ok {
 			return
 		}
-		if due = sample.End + r.requests[i].Think; !r.admit(ctx, due) {
+		if i, due = next, sample.End+r.requests[next].Think; !r.admit(ctx, due) {
 			return
 		}
 	}

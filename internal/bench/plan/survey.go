@@ -109,8 +109,8 @@ func (s *survey) obstacles(p profile.Profile) string {
 	var causes []string
 	if s.tooLong > 0 {
 		limit := fmt.Sprintf("context of %s tokens", grouped(e.MaxModelLen))
-		if s.longest > cacheTokens(e) {
-			limit += fmt.Sprintf(", and some its whole KV cache of %s", grouped(cacheTokens(e)))
+		if s.longest > e.CacheTokens() {
+			limit += fmt.Sprintf(", and some its whole KV cache of %s", grouped(e.CacheTokens()))
 		}
 		causes = append(causes, fmt.Sprintf("%s of requests exceed the engine's %s (the longest has %s). They are refused, and count as misses.",
 			percent(s.share(s.tooLong)), limit, grouped(s.longest)))

@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/inferrail/inferrail/internal/bench/capacity"
 )
 
 // WriteText writes the answer for people: a table, why any policy has no row of figures, and what was assumed.
@@ -40,6 +42,11 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+func (r *Report) sloSentence() string {
+	return fmt.Sprintf("The SLO: %s of requests get their first token within %v, and then a token every %v or faster.",
+		percent(capacity.Attainment), r.Profile.SLO.TTFT, r.Profile.SLO.TPOT)
 }
 
 func (r *Report) tried() string {

@@ -149,19 +149,16 @@ func asNumber(value any) (float64, error) {
 	return 0, wrong("a number", value)
 }
 
-func asCount(value any) (int, error) {
-	if x, err := asNumber(value); err == nil && x == math.Trunc(x) && within(x, 1, math.MaxInt32) {
-		return int(x), nil
-	}
-	return 0, wrong("a whole number from 1 to 2147483647", value)
-}
+func asCount(value any) (int, error) { return asWhole(value, 1) }
 
 // asSize takes 0, with which a point goes without a tier that the others share.
-func asSize(value any) (int, error) {
-	if x, err := asNumber(value); err == nil && x == math.Trunc(x) && within(x, 0, math.MaxInt32) {
+func asSize(value any) (int, error) { return asWhole(value, 0) }
+
+func asWhole(value any, least int) (int, error) {
+	if x, err := asNumber(value); err == nil && x == math.Trunc(x) && within(x, float64(least), math.MaxInt32) {
 		return int(x), nil
 	}
-	return 0, wrong("a whole number from 0 to 2147483647", value)
+	return 0, wrong(fmt.Sprintf("a whole number from %d to %d", least, math.MaxInt32), value)
 }
 
 func asSeed(value any) (uint64, error) {

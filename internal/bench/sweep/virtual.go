@@ -45,13 +45,7 @@ func (r *Run) requests() []workload.Request {
 }
 
 func (r *Run) engines() []engine.Config {
-	engines := make([]engine.Config, r.Spec.Replicas)
-	for i := range engines {
-		if engines[i] = r.engine; len(r.Spec.Speeds) > 0 {
-			engines[i] = fleetsim.Faster(r.engine, r.Spec.Speeds[i%len(r.Spec.Speeds)])
-		}
-	}
-	return engines
+	return fleetsim.Engines(r.engine, r.Spec.Replicas, r.Spec.Speeds)
 }
 
 // outcome is that of a run at a fixed rate.

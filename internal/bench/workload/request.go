@@ -64,3 +64,33 @@ func (r *Request) AppendBlocks(dst []kv.Hash, blockSize int) []kv.Hash {
 	}
 	return dst
 }
+
+// Turns links each turn of a conversation to the next, for clients that wait for answers. The zero value links none.
+type Turns struct {
+	next    []int // by request; no turn follows itself or a later one, so 0 is none
+	follows []bool
+}
+
+// LinkTurns finds the conversations among requests.
+func LinkTurns(requests []Request) Turns {
+	t, latest := Turns{make([]int, len(requests)), make([]bool, len(requests))}, map[int]int{}
+	for i := range requests {
+		session := requests[i].Session
+		if previous, ok := latest[session]; ok && session != 0 {
+			t.next[previous], t.follows[i] = i, true
+		}
+		latest[session] = i
+	}
+	return t
+}
+
+// Follows reports whether request i waits for the answer to an earlier one.
+func (t Turns) Follows(i int) bool { return t.follows != nil && t.follows[i] }
+
+// Next returns the request that waits for the answer to request i, if one does.
+func (t Turns) Next(i int) (next int, ok bool) {
+	if t.next == nil {
+		return 0, false
+	}
+	return t.next[i], t.next[i] != 0
+}

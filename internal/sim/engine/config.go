@@ -73,4 +73,7 @@ func (c Config) Validate() error {
 	return nil
 }
 
+// CacheTokens is what the GPU's cache can hold, which leaves out the reserved block.
+func (c Config) CacheTokens() int { return (c.NumBlocks - 1) * c.BlockSize }
+
 func (c Config) blocksFor(tokens int) int { return (tokens + c.BlockSize - 1) / c.BlockSize }

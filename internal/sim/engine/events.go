@@ -18,6 +18,17 @@ type Event struct {
 	Parent  kv.Hash
 }
 
+// EventID is the number by which published events know a block. It is not the gateway's hash, as a real engine's is not.
+func EventID(h kv.Hash) uint64 { return kv.Mix(h.Hi) ^ h.Lo }
+
+// AppendEventIDs appends the EventID of each block.
+func AppendEventIDs(ids []uint64, blocks []kv.Hash) []uint64 {
+	for _, h := range blocks {
+		ids = append(ids, EventID(h))
+	}
+	return ids
+}
+
 // Events returns the batch of the step that ended last, which is empty unless Config.Events is set. It is valid until
 // the next EndStep. A reset takes no step, so its clear waits for the next one.
 func (e *Engine) Events() []Event { return e.published.gpu }

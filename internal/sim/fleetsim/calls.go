@@ -20,24 +20,10 @@ type call struct {
 	prefill engine.Request // if it is split
 }
 
-// linkTurns makes each later turn of a conversation wait for the one before it, if clients do that.
-func (r *run) linkTurns() {
-	r.nextTurn, r.follows = make([]int, len(r.requests)), make([]bool, len(r.requests))
-	lastTurn := map[int]int{}
-	for i := range r.requests {
-		if session := r.requests[i].Session; session != 0 && r.WaitForAnswers {
-			if last, ok := lastTurn[session]; ok {
-				r.nextTurn[last], r.follows[i] = i, true
-			}
-			lastTurn[session] = i
-		}
-	}
-}
-
 // scheduleArrival puts only the next scheduled request on the heap, which keeps the heap as small as the fleet.
 func (r *run) scheduleArrival(from int) {
 	for i := from; i < len(r.requests); i++ {
-		if !r.follows[i] {
+		if !r.turns.Follows(i) {
 			r.events.push(event{at: max(r.requests[i].At, r.now), kind: arrives, request: i})
 			return
 		}
@@ -45,7 +31,7 @@ func (r *run) scheduleArrival(from int) {
 }
 
 func (r *run) arrive(g *gateway, i int) {
-	if !r.follows[i] {
+	if !r.turns.Follows(i) {
 		r.scheduleArrival(i + 1)
 	}
 	var c *call
@@ -128,7 +114,7 @@ func (r *run) end(c *call) {
 	if r.Watch != nil && !r.Watch(c.request, c.sample) {
 		r.stopped = true
 	}
-	if next := r.nextTurn[c.request]; next != 0 {
+	if next, ok := r.turns.Next(c.request); ok {
 		r.events.push(event{at: r.now + r.requests[next].Think, kind: arrives, request: next})
 	}
 	r.spareCalls = append(r.spareCalls, c)

@@ -32,15 +32,11 @@ type batch struct {
 	hashes []kv.Hash
 }
 
-func blockID(h kv.Hash) uint64 { return kv.Mix(h.Hi) ^ h.Lo }
-
 func (b *batch) fill(events []engine.Event, blockTokens int) {
 	b.events, b.ids, b.hashes = b.events[:0], b.ids[:0], b.hashes[:0]
 	for i := range events {
 		e, first := &events[i], len(b.ids)
-		for _, h := range e.Blocks {
-			b.ids = append(b.ids, blockID(h))
-		}
+		b.ids = engine.AppendEventIDs(b.ids, e.Blocks)
 		if i > 0 && e.Kind == kv.Removed && events[i-1].Kind == kv.Removed && events[i-1].Tier == e.Tier {
 			last := &b.events[len(b.events)-1]
 			last.IDs = b.ids[first-len(last.IDs):]
@@ -50,7 +46,7 @@ func (b *batch) fill(events []engine.Event, blockTokens int) {
 		if e.Kind == kv.Stored {
 			b.hashes = append(b.hashes, e.Blocks...)
 			event.Digests, event.BlockTokens, event.Chained = b.hashes[len(b.hashes)-len(e.Blocks):], blockTokens, true
-			event.Parent, event.HasParent = blockID(e.Parent), e.First > 0
+			event.Parent, event.HasParent = engine.EventID(e.Parent), e.First > 0
 		}
 		b.events = append(b.events, event)
 	}

@@ -80,9 +80,8 @@ type run struct {
 	spareBatches []*batch
 
 	requests []workload.Request
-	nextTurn []int  // by request: the turn that waits for its answer, or 0
-	follows  []bool // by request: it is sent by the turn before it
-	open     int    // requests that have not ended
+	turns    workload.Turns
+	open     int // requests that have not ended
 	stopped  bool
 }
 
@@ -146,7 +145,9 @@ func newRun(c Config, requests []workload.Request) (*run, error) {
 			return nil, err
 		}
 	}
-	r.linkTurns()
+	if c.WaitForAnswers {
+		r.turns = workload.LinkTurns(requests)
+	}
 	return r, nil
 }
 

@@ -1,6 +1,7 @@
 package fleetsim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/router"
@@ -36,6 +37,15 @@ func Faster(c engine.Config, factor float64) engine.Config {
 	return c
 }
 
+// Engines returns n engines like c, each made Faster by the next of speeds in turn, if there are any.
+func Engines(c engine.Config, n int, speeds []float64) []engine.Config {
+	engines := slices.Repeat([]engine.Config{c}, n)
+	for i := 0; i < n && len(speeds) > 0; i++ {
+		engines[i] = Faster(c, speeds[i%len(speeds)])
+	}
+	return engines
+}
+
 func (r *run) addReplica(spec fleet.Spec, c engine.Config) error {
 	if r.Curve {
 		// Attention weighs far more against the rest than the router expects.
@@ -66,7 +76,7 @@ func (p *replica) load() fleet.Load {
 	stats, usable := p.engine.Stats(), p.config.NumBlocks-1
 	return fleet.Load{
 		Running: stats.Running, Waiting: stats.Waiting, KVUsage: float64(stats.UsedBlocks) / float64(usable),
-		BlockSize: p.config.BlockSize, CapacityTokens: usable * p.config.BlockSize, PrefixCachingOff: !p.config.PrefixCaching,
+		BlockSize: p.config.BlockSize, CapacityTokens: p.config.CacheTokens(), PrefixCachingOff: !p.config.PrefixCaching,
 		PrefixQueries: float64(stats.PrefixQueryTokens),
 	}
 }

@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/wire/openai"
@@ -118,14 +116,6 @@ func (s *Server) faultyRefusal(body []byte) *openai.Error {
 	return nil
 }
 
-func engineFailure() *openai.Error {
-	return openai.Errorf(http.StatusInternalServerError, "The engine failed, because a simulated fault is on.")
-}
-
-func queueFull() *openai.Error {
-	return plainError(http.StatusServiceUnavailable, "The engine's queue is full. Try again later, or on another engine.")
-}
-
 func (s *Server) readBody(w http.ResponseWriter, r *http.Request, body *bytes.Buffer) *openai.Error {
 	body.Reset()
 	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, s.config.MaxBodyBytes)); err != nil {
@@ -169,35 +159,4 @@ func (s *Server) answerID(c *call, prefix string) string {
 		given = randomID()
 	}
 	return prefix + given
-}
-
-// connection is what a handler knows of its socket.
-type connection struct {
-	net.Conn
-	requests atomic.Int64
-}
-
-type connectionKey struct{}
-
-func withConnection(ctx context.Context, conn net.Conn) context.Context {
-	return context.WithValue(ctx, connectionKey{}, &connection{Conn: conn})
-}
-
-func countRequest(ctx context.Context) {
-	if c, ok := ctx.Value(connectionKey{}).(*connection); ok {
-		c.requests.Add(1)
-	}
-}
-
-// resetIfReused does what a client sees when its request crosses the closing of an idle connection.
-func resetIfReused(ctx context.Context) {
-	c, ok := ctx.Value(connectionKey{}).(*connection)
-	if !ok || c.requests.Load() == 1 {
-		return
-	}
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0) // if that fails, a plain close will do
-	}
-	c.Close()
-	panic(http.ErrAbortHandler)
 }

@@ -4,59 +4,12 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
-
-// generation is a request on its way through the engine. The engine never hands its handler data, only a count of the
-// tokens that exist, so a reader that stalls costs it nothing.
-type generation struct {
-	request      engine.Request
-	output       output
-	maxTokens    int  // the most that the request allowed
-	cacheable    int  // the prompt's tokens that end up in the cache
-	pooled       bool // it yields a vector, for which its one token stands
-	streamed     bool
-	received     time.Duration // before tokenizing, where vLLM starts its clocks
-	requestID    string
-	path         string
-	model        model
-	driver       *driver // of its rank
-	content      content // empty unless there are events
-	leg          *leg    // nil unless it is one
-	offersParams bool    // its answer tells a vLLM decode engine where to read its blocks
-
-	// The driver's own.
-	lastToken time.Duration
-	followers []chan struct{} // signalled along with changed
-
-	generated atomic.Int64
-	withdrawn atomic.Bool
-	failure   atomic.Pointer[openai.Error] // why it was withdrawn, if its client is to be told
-	cached    int                          // may be read once generated is positive
-	changed   chan struct{}                // holds a signal when generated has grown; unless streamed, only when it is complete
-}
-
-func (g *generation) finished() bool { return int(g.generated.Load()) == g.request.OutputTokens }
-
-// outputTokens counts the tokens so far. The caller holds the driver's lock.
-func (g *generation) outputTokens() int {
-	if g.pooled {
-		return 0
-	}
-	return g.request.Generated()
-}
-
-func (g *generation) announce() {
-	signal(g.changed)
-	for _, follower := range g.followers {
-		signal(follower)
-	}
-}
 
 // stalled are the faults under which the engine takes no step.
 const stalled = NoTokens | KeepAliveOnly | Dead

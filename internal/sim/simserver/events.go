@@ -38,16 +38,6 @@ func newAnnouncer(config Config, rank int, publisher *kvevent.Publisher) *announ
 	}
 }
 
-// blockID is the hash by which events know a block. It is not the gateway's, as a real engine's is not.
-func blockID(h kv.Hash) uint64 { return kv.Mix(h.Hi) ^ h.Lo }
-
-func appendIDs(ids []uint64, blocks []kv.Hash) []uint64 {
-	for _, h := range blocks {
-		ids = append(ids, blockID(h))
-	}
-	return ids
-}
-
 // announce publishes a step's events, if it has any.
 func (a *announcer) announce(events []engine.Event, faults Fault) {
 	a.batch.Events, a.ids = a.batch.Events[:0], a.ids[:0]
@@ -78,7 +68,7 @@ func (a *announcer) add(e *engine.Event) {
 		return // which it never announces
 	}
 	first := len(a.ids)
-	a.ids = appendIDs(a.ids, e.Blocks)
+	a.ids = engine.AppendEventIDs(a.ids, e.Blocks)
 	event := kvevent.Event{Type: kvevent.Removed, Hashes: a.ids[first:], Medium: a.medium(e.Tier)}
 	switch {
 	case e.Kind == kv.Cleared:
@@ -114,7 +104,7 @@ func (a *announcer) describe(event kvevent.Event, e *engine.Event, from, to int)
 	event.Type, event.Hashes, event.GroupKind = kvevent.Stored, event.Hashes[from:to], "full_attention"
 	event.Tokens, event.BlockSize = g.content.tokens[first*a.blockSize:(e.First+to)*a.blockSize], a.blockSize
 	if event.HasParent = first > 0; event.HasParent {
-		event.Parent = blockID(e.Request.Blocks[first-1])
+		event.Parent = engine.EventID(e.Request.Blocks[first-1])
 	}
 	event.Salt = g.content.salt
 	if a.manner == SGLang {

@@ -103,13 +103,9 @@ func (s *Server) followRoom(c *call) *openai.Error {
 	return nil
 }
 
-func transferFailed(format string, args ...any) *openai.Error {
-	return openai.Errorf(http.StatusInternalServerError, "The KV transfer failed: %s.", fmt.Sprintf(format, args...))
-}
-
 // join makes g the leg's generation. tokens are its prompt's.
 func (l *leg) join(g *generation, tokens []uint32) {
-	g.leg, l.prompt = l, kv.AppendBlocks(nil, kv.Hash{}, tokens, len(tokens))[0]
+	g.leg, l.prompt = l, kv.Hash{}.NextTokens(tokens)
 	if g.request.Hold = l.sends; !l.sends {
 		g.request.Remote, l.allocated, l.arrived = engine.Awaited, make(chan struct{}, 1), make(chan struct{}, 1)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -89,23 +88,4 @@ func fingerprint(config Config) string {
 		return "null"
 	}
 	return fmt.Sprintf(`"vllm-%s-%08x"`, vllmVersion, uint32(kv.Root(config.Model, fmt.Sprint(config.Engine)).Lo))
-}
-
-func (s *Server) addVLLMRoutes(rs routes) {
-	rs.add(http.MethodGet, "/version", func(w http.ResponseWriter, _ *http.Request) {
-		writeValue(w, map[string]string{"version": vllmVersion})
-	})
-	rs.add(http.MethodGet, "/kv_event_sources", s.listEventSources)
-	rs.add(http.MethodPost, "/reset_prefix_cache", s.resetPrefixCache)
-	rs.add(http.MethodPost, "/v1/load_lora_adapter", s.changeAdapters(s.loadRequested))
-	rs.add(http.MethodPost, "/v1/unload_lora_adapter", s.changeAdapters(s.unloadRequested))
-}
-
-// resetPrefixCache answers 200 even when it fails, as vLLM does.
-func (s *Server) resetPrefixCache(w http.ResponseWriter, r *http.Request) {
-	if preempt, _ := parseFlag(r.URL.Query().Get("reset_running_requests")); preempt {
-		s.refuse(w, notSimulated("reset_running_requests"))
-		return
-	}
-	openai.WriteJSON(w, http.StatusOK, []byte(`{"success":`+strconv.FormatBool(s.resetCaches())+`}`))
 }

@@ -46,11 +46,10 @@ type output struct {
 	stops      bool // the last token is the end of the sequence, which counts but has no text
 }
 
-// newOutput plans the reply to a prompt, which must not be empty. One that was given a limit runs to it, which lets a
-// benchmark choose its lengths.
+// newOutput plans the reply to a prompt. One that was given a limit runs to it, which lets a benchmark choose
+// its lengths.
 func newOutput(v vocabulary, promptTokens []uint32, p params, limit int) output {
-	var whole [1]kv.Hash
-	seed := kv.AppendBlocks(whole[:0], kv.Hash{Lo: p.seed}, promptTokens, len(promptTokens))[0]
+	seed := kv.Hash{Lo: p.seed}.NextTokens(promptTokens)
 	o := output{vocabulary: v, seed: seed, tokens: limit}
 	natural := max(minReplyTokens+int(seed.Hi%(maxReplyTokens-minReplyTokens+1)), p.minTokens+1)
 	if p.maxTokens == 0 && !p.ignoreEOS && natural <= limit {

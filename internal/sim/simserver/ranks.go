@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/inferrail/inferrail/internal/kv"
+	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -58,7 +59,7 @@ func (s *Server) RankStats(rank int) Stats { return s.ranks[rank].stats() }
 func (s *Server) Held(rank int, tier kv.Tier) []uint64 {
 	d := s.ranks[rank]
 	d.mu.Lock()
-	ids := appendIDs(nil, d.engine.Held(tier))
+	ids := engine.AppendEventIDs(nil, d.engine.Held(tier))
 	d.mu.Unlock()
 	slices.Sort(ids)
 	return ids
@@ -71,7 +72,7 @@ func (s *Server) BlockIDs(adapter, salt string, tokens []uint32) []uint64 {
 	if i := indexAdapter(loaded, adapter); i >= 0 {
 		m = model(loaded[i])
 	}
-	return appendIDs(nil, s.blocks(m, salt, tokens))
+	return engine.AppendEventIDs(nil, s.blocks(m, salt, tokens))
 }
 
 func (s *Server) blocks(m model, salt string, tokens []uint32) []kv.Hash {

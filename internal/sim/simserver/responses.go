@@ -155,7 +155,3 @@ func (s *Server) cancelResponse(w http.ResponseWriter, req *http.Request) {
 		openai.WriteJSON(w, http.StatusOK, r.appendObject(nil, r.status()))
 	}
 }
-
-func invalidRequest(status int, param, message string) *openai.Error {
-	return &openai.Error{Status: status, Type: "invalid_request_error", Param: param, Message: message}
-}

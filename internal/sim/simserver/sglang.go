@@ -27,7 +27,7 @@ func (s *Server) serverInfo(w http.ResponseWriter, _ *http.Request) {
 	info := map[string]any{
 		"model_path": c.Root, "tokenizer_path": c.Root, "served_model_name": c.ServedModelNames[0],
 		"context_length": e.MaxModelLen, "max_req_input_len": e.MaxModelLen - 1,
-		"page_size": e.BlockSize, "max_total_num_tokens": usableTokens(*e), "disable_radix_cache": !e.PrefixCaching,
+		"page_size": e.BlockSize, "max_total_num_tokens": e.CacheTokens(), "disable_radix_cache": !e.PrefixCaching,
 		"max_running_requests": e.MaxNumSeqs, "max_queued_requests": c.MaxQueued, "chunked_prefill_size": e.MaxNumBatchedTokens,
 		"tp_size": 1, "pp_size": 1, "dp_size": len(s.ranks),
 		"disaggregation_mode": c.Disaggregation.Role.String(), "disaggregation_bootstrap_port": cmp.Or(s.SideChannelPort(), DefaultBootstrapPort),
@@ -52,9 +52,6 @@ func (s *Server) flushCache(w http.ResponseWriter, _ *http.Request) {
 	}
 	_, _ = io.WriteString(w, outcome) // a client that has left needs no answer
 }
-
-// usableTokens leaves out the block that the engine reserves.
-func usableTokens(config engine.Config) int { return (config.NumBlocks - 1) * config.BlockSize }
 
 // writeSGLangMetrics has no counter of cache queries, and counts a request's tokens only when it has finished.
 func (s *Server) writeSGLangMetrics(p *page) {
@@ -90,8 +87,8 @@ func writeSGLangScheduler(p *page, config engine.Config, stats engine.Stats, o *
 	p.gauge("sglang:num_running_reqs", "Requests in the running batch.", plain(stats.Running))
 	p.gauge("sglang:num_queue_reqs", "Requests in the queue.", plain(stats.Waiting))
 	p.gauge("sglang:num_used_tokens", "KV slots that running requests hold.", plain(used))
-	p.gauge("sglang:token_usage", "The share of KV slots that running requests hold.", plain(float64(used)/float64(usableTokens(config))))
-	p.gauge("sglang:max_total_num_tokens", "KV slots in all.", plain(usableTokens(config)))
+	p.gauge("sglang:token_usage", "The share of KV slots that running requests hold.", plain(float64(used)/float64(config.CacheTokens())))
+	p.gauge("sglang:max_total_num_tokens", "KV slots in all.", plain(config.CacheTokens()))
 	p.gauge("sglang:page_size", "Tokens in a KV page.", plain(config.BlockSize))
 	p.gauge("sglang:num_pages", "KV pages in all.", plain(config.NumBlocks-1))
 	p.gauge("sglang:context_len", "Tokens in a prompt and its output together.", plain(config.MaxModelLen))

@@ -27,7 +27,7 @@ func (s *Server) tokenize(c *call) (job, *openai.Error) {
 		return nil, err
 	}
 	if text, err := s.config.Encoder.Render(nil, &req); err == nil { // a prompt with an image has no text
-		s.tokenized.put(hashTokens(c.tokens), string(text), len(text))
+		s.tokenized.put(kv.Hash{}.NextTokens(c.tokens), string(text), len(text))
 	}
 	b := fmt.Appendf(nil, `{"count":%d,"max_model_len":%d,"tokens":[`, len(c.tokens), s.config.Engine.MaxModelLen)
 	separator := ""
@@ -49,7 +49,7 @@ func (s *Server) detokenize(c *call) (job, *openai.Error) {
 	if given.Kind() != jsonview.Array || len(tokens) < given.Len() {
 		return nil, wrongType("tokens", "a list of token ids")
 	}
-	if text, ok := s.tokenized.get(hashTokens(tokens)); ok {
+	if text, ok := s.tokenized.get(kv.Hash{}.NextTokens(tokens)); ok {
 		return ready(fmt.Appendf(nil, `{"prompt":%s}`, quote(text))), nil
 	}
 	b := []byte(`{"prompt":"`)
@@ -62,11 +62,4 @@ func (s *Server) detokenize(c *call) (job, *openai.Error) {
 		b = append(b, s.vocabulary[i].escaped...)
 	}
 	return ready(append(b, `"}`...)), nil
-}
-
-func hashTokens(tokens []uint32) kv.Hash {
-	if len(tokens) == 0 {
-		return kv.Hash{}
-	}
-	return kv.AppendBlocks(nil, kv.Hash{}, tokens, len(tokens))[0]
 }
