@@ -1,8 +1,6 @@
 package jinja
 
 import (
-	"math"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -80,29 +78,4 @@ func (s *state) writeURLQuoted(text string, inQuery bool) {
 			s.write(hex[c&15:][:1])
 		}
 	}
-}
-
-func filterFileSize(s *state, v Value, a args) Value {
-	base, units := 1000.0, strings.Fields("kB MB GB TB PB EB ZB YB")
-	if a.bind(0, "binary")[0].Truth() {
-		base, units = 1024, strings.Fields("KiB MiB GiB TiB PiB EiB ZiB YiB")
-	}
-	s.step(fieldSteps)
-	size, ok := s.toFloat(v)
-	switch {
-	case !ok:
-		panic(wrongType(v, "a number"))
-	case size == 1:
-		return String("1 Byte")
-	case size < base:
-		return String(s.str(truncate(size)) + " Bytes")
-	}
-	unit := base * base
-	for ; !(size < unit) && len(units) > 1; unit *= base {
-		units = units[1:]
-	}
-	if math.IsNaN(size) || math.IsInf(size, 0) {
-		return String(floatRepr(size) + " " + units[0])
-	}
-	return String(strconv.FormatFloat(base*size/unit, 'f', 1, 64) + " " + units[0])
 }

@@ -201,14 +201,6 @@ func (v Value) typeName() string {
 	}[v.kind]
 }
 
-// wrongType describes the use of v where something else is needed.
-func wrongType(v Value, want string) failure {
-	if v.kind == kindUndefined {
-		return fail("%q is undefined", v.str)
-	}
-	return fail("expected %s, got %s", want, v.typeName())
-}
-
 func (v Value) mustString() string {
 	if v.kind != kindString {
 		panic(wrongType(v, "a string"))
