@@ -10,7 +10,7 @@ import (
 	"github.com/inferrail/inferrail/internal/router/policy"
 )
 
-// BenchmarkLargeFleet times fleet_cost's decisions as the fleet grows, with the copy of the candidates that the gateway
+// BenchmarkLargeFleet times fleet_cost's decisions as the fleet grows, with the offer of the candidates that the gateway
 // takes for its telemetry. 64 targets are the baseline.
 func BenchmarkLargeFleet(b *testing.B) {
 	observed := func(b *testing.B, roles string) *bed {
