@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/inferrail/inferrail/internal/feed/probe"
 	tokens "github.com/inferrail/inferrail/internal/prompt/tokenizer"
 )
 
@@ -30,7 +29,8 @@ func BenchmarkAgreement(b *testing.B) {
 		if generator == theirLoad {
 			report = runAIPerf(b, e, trace)
 		} else {
-			r := startRun(b, e, engines, "--warmup 0 --trace "+trace)()
+			r, err := startRun(b, e, engines, "--warmup 0 --trace "+trace)()
+			must(b, err)
 			report = map[string]float64{
 				agreeAnswers: float64(r.Requests - r.Errors), agreeTTFT: 1e3 * r.TTFT.P50Secs, agreeTPOT: 1e3 * r.TPOT.MeanSecs,
 				agreeWhole: 1e3 * r.E2E.MeanSecs, agreeOutput: r.OutputTokensPerSec,
@@ -112,7 +112,7 @@ func hubCache(b *testing.B) (dir string) {
 func engineHitRate(b *testing.B, engines []process) float64 {
 	var hits, queries float64
 	for _, engine := range engines {
-		load, err := (&probe.Client{URL: engine.url, HTTP: &newClient(b).Client}).Load(b.Context())
+		load, err := engine.probe().Load(b.Context())
 		must(b, err)
 		hits, queries = hits+load.PrefixHits, queries+load.PrefixQueries
 	}

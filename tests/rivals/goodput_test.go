@@ -4,17 +4,20 @@ package rivals
 
 import (
 	"bytes"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/inferrail/inferrail/internal/bench/loadgen"
 	"github.com/inferrail/inferrail/internal/bench/measure"
 )
 
 // startRun starts `bench run`, whose flags it takes as one would type them.
-func startRun(b *testing.B, to entrant, engines []process, flags string) (wait func() measure.Summary) {
+func startRun(b *testing.B, to entrant, engines []process, flags string) (wait func() (measure.Summary, error)) {
 	args := append([]string{
 		"bench", "run", "--base-url", to.url, "--model", model, "--tokenizer", *tokenizer, "--engines", strings.Join(urls(engines), ","),
 		"--seed", "101", "--text-seed", "101", "--out", "result.json",
@@ -26,42 +29,45 @@ func startRun(b *testing.B, to entrant, engines []process, flags string) (wait f
 	var printed bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &printed, &printed
 	must(b, cmd.Start())
-	return func() measure.Summary {
+	return func() (measure.Summary, error) {
 		if err := cmd.Wait(); err != nil {
-			b.Fatalf("bench run through %s: %v: %s", to.program, err, &printed)
+			return measure.Summary{}, fmt.Errorf("bench run through %s: %w: %s", to.program, err, &printed)
 		}
 		result, err := loadgen.ReadFile(filepath.Join(cmd.Dir, "result.json"))
-		must(b, err)
-		return result.Summary
+		if err != nil {
+			return measure.Summary{}, err
+		}
+		return result.Summary, nil
 	}
 }
 
 // traffic is offered to three engines at about nine tenths of the most that `inferrail plan` finds Inferrail to carry.
 type traffic struct {
 	row, engine, flags string
+	blockSize          int
+	requests           int
+	rate               float64
 	sessions           bool // its requests name their conversation in x-session-id
+	together           int  // how many fleets two cores can keep on time
 }
 
 // largeEngine is the preset of that name.
-const largeEngine = "--block-size 512 --num-gpu-blocks-override 2048 --max-num-batched-tokens 8192 --max-model-len 262144 " +
-	"--prefill-token-us 25 --prefill-pair-ns 0.8"
+const largeEngine = "--num-gpu-blocks-override 2048 --max-num-batched-tokens 8192 --max-model-len 262144 --prefill-token-us 25 --prefill-pair-ns 0.8"
 
 // BenchmarkGoodput runs each router with its defaults and with other settings, of which the report takes the best.
-// No more fleets are awake at once than two cores can keep on time.
 func BenchmarkGoodput(b *testing.B) {
 	s := newSheet(b)
-	w1 := traffic{rowW1, "", "--workload w1 --requests 2000 --rate 33", false}
-	w3 := traffic{rowW3, "", "--workload w3 --requests 1000 --rate 4.2", true}
-	agents := traffic{rowAgents, largeEngine, "--trace " + filepath.Join(*traces, "coding_agent.jsonl.gz") + " --requests 400 --rate 4 --slo-ttft 5s", true}
-	inBatches := func(t traffic) {
-		for batch := range slices.Chunk(t.entrants(), 5) {
-			t.offer(b, s, batch)()
+	var runs sync.WaitGroup
+	defer runs.Wait()
+	for _, t := range []traffic{
+		{rowW1, "", "--workload w1", 16, 2000, 33, false, 4},
+		{rowAgents, largeEngine, "--slo-ttft 5s --trace " + filepath.Join(*traces, "coding_agent.jsonl.gz"), 512, 400, 4, true, 4},
+		{rowW3, "", "--workload w3", 16, 1000, 4.2, true, 12},
+	} {
+		for batch := range slices.Chunk(t.entrants(), t.together) {
+			t.offer(b, s, batch, &runs)
 		}
 	}
-	inBatches(w1)
-	wait := w3.offer(b, s, w3.entrants())
-	inBatches(agents)
-	wait()
 }
 
 func (t traffic) entrants() []entrant {
@@ -72,6 +78,7 @@ func (t traffic) entrants() []entrant {
 		{program: nginx, route: chat},
 		{program: vllmRouter, route: completions},
 		{program: vllmRouter, route: completions, flags: "--cache-threshold 0.7 --balance-abs-threshold 16"},
+		{program: vllmRouter, route: completions, flags: byEvents},
 		{program: smg, route: chat},
 		{program: smg, route: chat, flags: steady + " --cache-threshold 0.7"},
 		{program: smg, route: completions, flags: steady},
@@ -79,28 +86,36 @@ func (t traffic) entrants() []entrant {
 	if t.sessions {
 		return chosen(append(all,
 			entrant{program: vllmRouter, route: chat, flags: "--policy sticky_least_loaded"},
+			entrant{program: vllmRouter, route: chat, flags: byEvents + " --kv-aware-session-affinity-ttl-secs 600"},
 			entrant{program: smg, route: chat, flags: steady + " --policy manual --assignment-mode min_load --routing-key-headers x-session-id"}))
 	}
 	return chosen(append(all,
 		entrant{program: vllmRouter, route: chat},
+		entrant{program: vllmRouter, route: chat, flags: byEvents},
 		entrant{program: smg, route: chat, flags: steady + " --balance-rel-threshold 3"},
 		entrant{program: smg, route: chat, flags: steady + " --policy prefix_hash"}))
 }
 
-// offer gives each entrant engines of its own. They mostly sleep, so all run at once.
-func (t traffic) offer(b *testing.B, s *sheet, all []entrant) (wait func()) {
+// offer gives each entrant engines of its own, and returns once every request has been sent and has had the time to meet
+// its objective. A fleet that has fallen behind takes minutes more, and next to no CPU.
+func (t traffic) offer(b *testing.B, s *sheet, all []entrant, runs *sync.WaitGroup) {
+	const longestAnswer = 20 * time.Second
 	fleets := make([][]process, len(all))
 	for i, e := range all {
-		fleets[i] = startEngines(b, 3, "--enable-prompt-tokens-details "+t.engine)
+		flags := fmt.Sprintf("--enable-prompt-tokens-details --block-size %d %s", t.blockSize, t.engine)
+		if strings.HasPrefix(e.flags, byEvents) {
+			flags += publishing
+		}
+		fleets[i] = startEngines(b, 3, flags)
 		all[i] = e.started(b, fleets[i])
 	}
-	var runs []func() measure.Summary
 	for i, e := range all {
-		runs = append(runs, startRun(b, e, fleets[i], t.flags))
-	}
-	return func() {
-		for i, e := range all {
-			result := runs[i]()
+		wait := startRun(b, e, fleets[i], fmt.Sprintf("%s --requests %d --rate %v", t.flags, t.requests, t.rate))
+		runs.Go(func() {
+			result, err := wait()
+			if err != nil {
+				b.Error(err)
+			}
 			s.add(t.row, e, result.Attainment*result.OfferedRPS) // GoodputRPS would also depend on when the longest answer ends
 			s.add(t.row+hitRate, e, result.HitRate)
 			s.add(t.row+medianTTFT, e, result.TTFT.P50Secs)
@@ -109,6 +124,7 @@ func (t traffic) offer(b *testing.B, s *sheet, all []entrant) (wait func()) {
 			for _, p := range append(fleets[i], e.process) {
 				p.stop()
 			}
-		}
+		})
 	}
+	time.Sleep(time.Duration(float64(t.requests)/t.rate*float64(time.Second)) + longestAnswer)
 }

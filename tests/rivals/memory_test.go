@@ -62,7 +62,8 @@ func BenchmarkSoak(b *testing.B) {
 		time.Sleep(*soak / samples)
 		s.add(rowSoak, e, e.memory("VmRSS")/1e6)
 	}
-	if result := wait(); result.Errors > 0 {
+	result, err := wait()
+	if must(b, err); result.Errors > 0 {
 		b.Fatalf("%d requests failed: %v", result.Errors, result.ErrorsByKind)
 	}
 	s.note(rowSoak, "%d requests in %.0f minutes, with memory read %d times.", requests, soak.Minutes(), samples)

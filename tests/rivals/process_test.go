@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/inferrail/inferrail/internal/feed/probe"
 )
 
 const model = "m"
@@ -88,6 +90,10 @@ func urls(servers []process) (list []string) {
 		list = append(list, s.url)
 	}
 	return list
+}
+
+func (p process) probe() *probe.Client {
+	return &probe.Client{URL: p.url, HTTP: &newClient(p.b).Client}
 }
 
 // cpu is the time that the process's threads have run, in user and kernel mode, those that have ended included.

@@ -52,9 +52,9 @@ func (e entrant) started(b *testing.B, engines []process) entrant {
 	case nginx:
 		e.process = startNginx(b, engines)
 	case vllmRouter:
-		e.process = startRouter(b, vllmRouter, engines, "", "--worker-startup-check-interval 1 "+e.flags)
+		e.process = startRouter(b, vllmRouter, engines, "", "--worker-startup-check-interval 1 "+e.flags+e.eventSources(b, engines))
 	case smg:
-		e.process = startRouter(b, smg, engines, "launch", "--disable-tokenizer-autoload "+e.flags)
+		e.process = startRouter(b, smg, engines, "launch", "--disable-tokenizer-autoload --max-concurrent-requests 0 "+e.flags)
 	default:
 		e.process = startInferrail(b, *baseline, engines, "")
 	}
@@ -102,7 +102,8 @@ func startRouter(b *testing.B, name string, engines []process, subcommand, flags
 	return start(b, port, "/readiness", filepath.Join(*tools, name, "bin", name), args...)
 }
 
-// startNginx runs one process at its cheapest: no log, no body on disk, and connections kept open both ways.
+// startNginx runs one process at its cheapest: no log, no body on disk, and connections kept open both ways. It has
+// connections to spare, since it closes new ones when it nears its limit.
 func startNginx(b *testing.B, engines []process) process {
 	dir, port := b.TempDir(), freePort(b)
 	conf := fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; error_log stderr;
@@ -120,7 +121,7 @@ http {
 			proxy_buffering off; proxy_read_timeout 10m;
 		}
 	}
-}`, 2*wantedStreams+spareFiles, strings.ReplaceAll(strings.Join(urls(engines), "; server "), "http://", ""), port)
+}`, 4*wantedStreams, strings.ReplaceAll(strings.Join(urls(engines), "; server "), "http://", ""), port)
 	must(b, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(conf), 0o600))
 	return start(b, port, "/health", filepath.Join(*tools, "nginx/usr/sbin/nginx"), "-p", dir, "-c", "nginx.conf", "-e", "stderr")
 }

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -23,6 +24,8 @@ type sheet struct {
 	Machine string            `json:"machine"`
 	Notes   map[string]string `json:"notes,omitempty"` // by row
 	Figures []*figure         `json:"figures"`
+
+	mu sync.Mutex // guards Notes and Figures while a benchmark runs
 }
 
 // figure is what one program measured on one row, in each round.
@@ -50,7 +53,9 @@ func newSheet(b *testing.B) *sheet {
 		if b.Failed() {
 			return
 		}
-		slices.SortStableFunc(s.Figures, func(x, y *figure) int { return cmp.Or(cmp.Compare(x.Row, y.Row), cmp.Compare(x.Program, y.Program)) })
+		slices.SortFunc(s.Figures, func(x, y *figure) int {
+			return cmp.Or(cmp.Compare(x.Row, y.Row), cmp.Compare(x.Program, y.Program), cmp.Compare(x.Setting, y.Setting))
+		})
 		for _, f := range s.Figures {
 			fmt.Printf("  %-20s %-12s %-26s %s\n", f.Row, f.Program, f.spread(), f.Setting)
 		}
@@ -77,6 +82,8 @@ func readSheet(file string) (*sheet, error) {
 }
 
 func (s *sheet) add(row string, e entrant, value float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	at := slices.IndexFunc(s.Figures, func(f *figure) bool { return f.Row == row && f.Program == e.program && f.Setting == e.setting() })
 	if at < 0 {
 		at, s.Figures = len(s.Figures), append(s.Figures, &figure{Row: row, Program: e.program, Setting: e.setting()})
@@ -93,7 +100,11 @@ func (s *sheet) find(row string) (figures []*figure) {
 	return figures
 }
 
-func (s *sheet) note(row, format string, args ...any) { s.Notes[row] = fmt.Sprintf(format, args...) }
+func (s *sheet) note(row, format string, args ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.Notes[row] = fmt.Sprintf(format, args...)
+}
 
 func machine() string {
 	name := runtime.GOARCH
