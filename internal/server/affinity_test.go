@@ -1,40 +1,22 @@
 package server_test
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/config"
-	"github.com/inferrail/inferrail/internal/server"
-	"github.com/inferrail/inferrail/internal/sim/engine"
-	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // simulators starts three engines that take no time, with small caches of 32-token blocks.
 func simulators(t *testing.T) (urls []string) {
 	for range 3 {
-		c := simserver.DefaultConfig()
-		c.PromptTokensDetails, c.Engine.Latency = true, engine.Latency{}
+		c := rig.InstantEngine()
 		c.Engine.BlockSize, c.Engine.NumBlocks, c.Engine.MaxModelLen = 32, 129, 4096
-		sim, err := simserver.New(c)
-		if err != nil {
-			t.Fatal(err)
-		}
-		l, stopped := listen(t), make(chan error)
-		ctx, stop := context.WithCancel(context.Background())
-		go func() { stopped <- sim.Serve(ctx, l) }()
-		t.Cleanup(func() {
-			if stop(); <-stopped != nil {
-				t.Error("a simulator failed")
-			}
-		})
-		urls = append(urls, server.URL(l))
+		urls = append(urls, rig.Simulate(t, rig.AnyPort, c).URL)
 	}
 	return urls
 }
@@ -47,26 +29,15 @@ func words(seed, n int) string {
 	return text
 }
 
-func message(role, text string) string { return `{"role":"` + role + `","content":"` + text + `"}` }
-
 func chatOf(extra string, messages ...string) string {
 	return `{` + extra + `"max_tokens":1,"messages":[` + strings.Join(messages, ",") + `]}`
 }
 
-func usage(t *testing.T, r response) (prompt, cached int) {
+func usage(t *testing.T, r rig.Response) (prompt, cached int) {
 	t.Helper()
-	var body struct {
-		Usage struct {
-			PromptTokens int `json:"prompt_tokens"`
-			Details      struct {
-				CachedTokens int `json:"cached_tokens"`
-			} `json:"prompt_tokens_details"`
-		}
-	}
-	if err := json.Unmarshal([]byte(r.body), &body); err != nil || r.status != http.StatusOK {
-		t.Fatalf("%+v", r)
-	}
-	return body.Usage.PromptTokens, body.Usage.Details.CachedTokens
+	var body struct{ Usage rig.Usage }
+	r.Into(t, &body)
+	return body.Usage.Prompt, body.Usage.Details.Cached
 }
 
 func withSimTokenizer(c *config.Config) { c.Tokenizer.Default = "builtin:sim" }
@@ -80,10 +51,10 @@ func TestPredictionsEqualTheEnginesCountsUnderEviction(t *testing.T) {
 		family, salt := random.IntN(12), random.IntN(2)
 		body := fmt.Sprintf(`{"max_tokens":1,"cache_salt":"s%d","add_special_tokens":false,"prompt":"%s"}`,
 			salt, words(family, 640)+words(100+i, 64))
-		r := g.do(http.MethodPost, g.url+"/v1/completions", body)
+		r := g.Post(g.URL+"/v1/completions", body)
 		prompt, cached := usage(t, r)
-		if r.header.Get("x-inferrail-prompt-tokens") != strconv.Itoa(prompt) || r.header.Get("x-inferrail-cached-tokens") != strconv.Itoa(cached) {
-			t.Fatalf("request %d: the engine had %d of %d tokens; predicted %v", i, cached, prompt, r.header)
+		if r.Header.Get("x-inferrail-prompt-tokens") != strconv.Itoa(prompt) || r.Header.Get("x-inferrail-cached-tokens") != strconv.Itoa(cached) {
+			t.Fatalf("request %d: the engine had %d of %d tokens; predicted %v", i, cached, prompt, r.Header)
 		}
 		if cached == 640 {
 			hits++
@@ -91,7 +62,7 @@ func TestPredictionsEqualTheEnginesCountsUnderEviction(t *testing.T) {
 			evicted++
 		}
 		sent[2*family+salt] = true
-		g.waitIdle()
+		g.AwaitIdle()
 	}
 	if hits < 50 || evicted < 50 {
 		t.Errorf("%d hits and %d evictions test too little", hits, evicted)
@@ -104,20 +75,20 @@ func TestConversationsStayWhereTheyAreCached(t *testing.T) {
 		histories, homes, lengths := make([][]string, 9), make([]string, 9), make([]int, 9)
 		for turn := range 4 {
 			for c := range histories {
-				histories[c] = append(histories[c], message("user", words(100*c+turn, 100)))
-				r := g.chat(chatOf("", histories[c]...))
+				histories[c] = append(histories[c], rig.Message("user", words(100*c+turn, 100)))
+				r := g.Chat(chatOf("", histories[c]...))
 				prompt, cached := usage(t, r)
-				if turn > 0 && (r.replica != homes[c] || cached < lengths[c]-32) {
-					t.Errorf("%s: turn %d went from %s to %s, and found %d of %d tokens", name, turn, homes[c], r.replica, cached, lengths[c])
+				if turn > 0 && (r.Replica() != homes[c] || cached < lengths[c]-32) {
+					t.Errorf("%s: turn %d went from %s to %s, and found %d of %d tokens", name, turn, homes[c], r.Replica(), cached, lengths[c])
 				}
-				homes[c], lengths[c], histories[c] = r.replica, prompt, append(histories[c], message("assistant", "Yes."))
+				homes[c], lengths[c], histories[c] = r.Replica(), prompt, append(histories[c], rig.Message("assistant", "Yes."))
 			}
 		}
 		if all := strings.Join(homes, ""); !strings.Contains(all, "r0") || !strings.Contains(all, "r1") || !strings.Contains(all, "r2") {
 			t.Errorf("%s: conversations live on %v", name, homes)
 		}
 		// These words have seven bytes each, where the gateway starts out assuming four.
-		if e := g.explain(chatOf("", message("user", words(1, 1000)))); e.Keys != name || e.PromptTokens < 900 || e.PromptTokens > 1100 {
+		if e := g.Explain(chatOf("", rig.Message("user", words(1, 1000)))); e.Keys != name || e.PromptTokens < 900 || e.PromptTokens > 1100 {
 			t.Errorf("%s: 1,000 words are taken for %+v", name, e)
 		}
 	}
@@ -127,17 +98,17 @@ func TestAConversationKeepsItsReplicaFromOneKindOfKeyToTheOther(t *testing.T) {
 	g := start(t, withSimTokenizer, newMock(t, echo).URL, newMock(t, echo).URL, newMock(t, echo).URL)
 	image := `{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,AAAA"}}]}`
 	for c := range 20 {
-		opening := message("user", words(c, 400))
-		tokens, content := chatOf("", opening, message("user", "And?")), chatOf("", opening, image)
+		opening := rig.Message("user", words(c, 400))
+		tokens, content := chatOf("", opening, rig.Message("user", "And?")), chatOf("", opening, image)
 		if c%2 == 1 {
 			tokens, content = content, tokens
 		}
-		first, second := g.chat(tokens), g.chat(content)
-		if counted := func(r response) bool { return r.header.Get("x-inferrail-prompt-tokens") != "" }; counted(first) == counted(second) {
+		first, second := g.Chat(tokens), g.Chat(content)
+		if counted := func(r rig.Response) bool { return r.Header.Get("x-inferrail-prompt-tokens") != "" }; counted(first) == counted(second) {
 			t.Fatal("both turns had the same kind of key")
 		}
-		if first.replica != second.replica {
-			t.Errorf("conversation %d went from %s to %s", c, first.replica, second.replica)
+		if first.Replica() != second.Replica() {
+			t.Errorf("conversation %d went from %s to %s", c, first.Replica(), second.Replica())
 		}
 	}
 }

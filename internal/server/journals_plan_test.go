@@ -26,6 +26,7 @@ import (
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/fleetsim"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const recordedReplicas = 3
@@ -33,9 +34,7 @@ const recordedReplicas = 3
 // Conversations that repeat their answers go through simulators too small to hold them all.
 func TestARecordingGivenToPlanPredictsTheLiveHitRate(t *testing.T) {
 	small, err := profile.Load(profile.Small)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	// The limit on sequences makes three the fewest replicas that will do, so that plan answers for the fleet that ran.
 	small.Engine.NumBlocks, small.Engine.MaxNumSeqs = 2100, 6
 	roomy, turns := small, chatsWithLongPauses(t)
@@ -60,9 +59,7 @@ func TestARecordingGivenToPlanPredictsTheLiveHitRate(t *testing.T) {
 // chatsWithLongPauses is w2, with one pause in four so long that the conversation is evicted.
 func chatsWithLongPauses(t *testing.T) []workload.Request {
 	chats, err := workload.Load(workload.Spec{Workload: "w2"})
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	turns, last := chats.Generate(6, 1200, 1), map[int]time.Duration{}
 	end := turns[len(turns)-1].At
 	for i := range turns {
@@ -111,13 +108,9 @@ func plannedHitRate(t *testing.T, trace []byte, with profile.Profile) float64 {
 		t.Fatal(err)
 	}
 	source, err := workload.Load(workload.Spec{Trace: path})
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	report, err := plan.Run(t.Context(), plan.Question{Source: source, Profile: with, Policies: []string{policy.FleetCost}, Seed: 1}, io.Discard)
-	if err != nil {
-		t.Fatal(err)
-	}
+	rig.Must(t, err)
 	if got := report.Results[0].Replicas; got != recordedReplicas {
 		t.Fatalf("plan answers for %d replicas", got)
 	}

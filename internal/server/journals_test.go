@@ -13,6 +13,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/server"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const answerWithUsage = `{"usage":{"prompt_tokens":9,"completion_tokens":3}}`
@@ -33,9 +34,9 @@ type decisionsPage struct {
 
 // endedDecisions waits for the end of the page's requests, which observers hear of after the client has its answer.
 func (g *gateway) endedDecisions(path string, requests int) (page decisionsPage, text string) {
-	g.t.Helper()
-	eventually(g.t, "the requests have ended", func() bool {
-		text, page = g.do(http.MethodGet, g.admin+"/admin/decisions"+path, "").body, decisionsPage{}
+	g.T.Helper()
+	rig.Eventually(g.T, "the requests have ended", func() bool {
+		text, page = g.Get(g.Admin+"/admin/decisions"+path).Body, decisionsPage{}
 		return json.Unmarshal([]byte(text), &page) == nil && len(page.Requests) == requests && !strings.Contains(text, `"ending": null`)
 	})
 	return page, text
@@ -57,17 +58,16 @@ func TestARetriedRequestIsInEveryJournalAndItsSecretsInNone(t *testing.T) {
 		o.AccessLog, o.Recording.Path = filepath.Join(dir, "access"), filepath.Join(dir, "trace")
 	}, newMock(t, flaky).URL, newMock(t, flaky).URL)
 	const id = `job//7/../"a"?`
-	r := g.do(http.MethodPost, g.url+chatPath+"?key=SECRET", `{"model":"m","user":"SECRET","messages":[{"role":"user","content":"SECRET"}]}`,
+	r := g.Post(g.URL+rig.ChatPath+"?key=SECRET", `{"model":"m","user":"SECRET","messages":[{"role":"user","content":"SECRET"}]}`,
 		"X-Request-Id", id, "Authorization", "Bearer SECRET", "X-Session-Id", "SECRET")
 
 	page, text := g.endedDecisions("/"+url.PathEscape(id), 1)
 	a := page.Requests[0].Attempts
 	if len(a) != 2 || *a[0].Outcome != "busy" || a[0].Status != 503 || len(a[0].Candidates) != 2 ||
-		*a[1].Outcome != "succeeded" || a[1].Winner != r.replica || a[0].Winner == r.replica || strings.Contains(text, "SECRET") {
-		t.Errorf("%s answered, and the page is %s", r.replica, text)
+		*a[1].Outcome != "succeeded" || a[1].Winner != r.Replica() || a[0].Winner == r.Replica() || strings.Contains(text, "SECRET") {
+		t.Errorf("%s answered, and the page is %s", r.Replica(), text)
 	}
-	g.stop()
-	<-g.stopped
+	g.Stop()
 	for name, lines := range map[string]int{"decision": 2, "access": 1, "trace": 1} {
 		file, err := os.ReadFile(filepath.Join(dir, name))
 		if text := string(file); strings.Count(text, `"format":"inferrail-`+name+`/1"`) != lines || strings.Contains(text, "SECRET") {
@@ -79,26 +79,26 @@ func TestARetriedRequestIsInEveryJournalAndItsSecretsInNone(t *testing.T) {
 func TestRecentDecisionsAreFoundByID(t *testing.T) {
 	g := start(t, func(c *config.Config) { c.Observability.RecentDecisions = 3 }, newMock(t, answer(http.StatusOK, "{}")).URL)
 	for _, id := range []string{"old", "a/b", "a/b"} {
-		g.chat(hello, "X-Request-Id", id)
+		g.Chat(hello, "X-Request-Id", id)
 	}
-	g.chat("{", "X-Request-Id", "bad")
+	g.Chat("{", "X-Request-Id", "bad")
 	g.endedDecisions("/bad", 1)
 	g.endedDecisions("/a/b", 2)
 	if page, text := g.endedDecisions("?limit=2", 2); page.Requests[0].Reason != "bad_request" || page.Requests[1].ID != "a/b" {
 		t.Errorf("the latest are %s", text)
 	}
-	refused(t, g.do(http.MethodGet, g.admin+"/admin/decisions/old", ""), http.StatusNotFound, `No recent request has the id "old"`)
-	refused(t, g.do(http.MethodGet, g.admin+"/admin/decisions?limit=x", ""), http.StatusBadRequest, "from 1 to 1000")
-	refused(t, g.do(http.MethodPost, g.admin+"/admin/decisions", ""), http.StatusMethodNotAllowed, "takes GET")
+	refused(t, g.Get(g.Admin+"/admin/decisions/old"), http.StatusNotFound, `No recent request has the id "old"`)
+	refused(t, g.Get(g.Admin+"/admin/decisions?limit=x"), http.StatusBadRequest, "from 1 to 1000")
+	refused(t, g.Post(g.Admin+"/admin/decisions", ""), http.StatusMethodNotAllowed, "takes GET")
 
 	g = start(t, func(c *config.Config) { c.Observability.RecentDecisions = 0 }, newMock(t, nil).URL)
-	refused(t, g.do(http.MethodGet, g.admin+"/admin/decisions", ""), http.StatusNotFound, "recent_decisions is 0")
+	refused(t, g.Get(g.Admin+"/admin/decisions"), http.StatusNotFound, "recent_decisions is 0")
 }
 
 func TestWithoutACollectorTraceHeadersPassUntouched(t *testing.T) {
 	g := start(t, nil, newMock(t, func(w http.ResponseWriter, r *http.Request) { answer(http.StatusOK, r.Header.Get("Traceparent"))(w, r) }).URL)
 	const parent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
-	if with, without := g.chat(hello, "Traceparent", parent).body, g.chat(hello).body; with != parent || without != "" {
+	if with, without := g.Chat(hello, "Traceparent", parent).Body, g.Chat(hello).Body; with != parent || without != "" {
 		t.Errorf("the engine got %q and %q", with, without)
 	}
 }
@@ -113,12 +113,12 @@ func TestRecordsThatCannotLeaveAreCountedInTheMetrics(t *testing.T) {
 		o := &c.Observability
 		o.DecisionLog, o.AccessLog, o.Recording.Path, o.OTLPEndpoint = config.DecisionLog{Path: fullDisk, SampleRate: 1}, fullDisk, fullDisk, collector.URL
 	}, newMock(t, answer(http.StatusOK, answerWithUsage)).URL)
-	if r := g.chat(hello); r.status != http.StatusOK {
+	if r := g.Chat(hello); r.Status != http.StatusOK {
 		t.Fatalf("got %+v", r)
 	}
 	for _, series := range []string{`"decision_log"} 1`, `"access_log"} 1`, `"recording"} 1`, `"traces"} 3`} {
-		eventually(t, series, func() bool {
-			return strings.Contains(g.do(http.MethodGet, g.admin+"/metrics", "").body, "inferrail_telemetry_dropped_total{sink="+series)
+		rig.Eventually(t, series, func() bool {
+			return strings.Contains(g.Metrics(), "inferrail_telemetry_dropped_total{sink="+series)
 		})
 	}
 }

@@ -12,14 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
-
-type starter = func(adjust func(*config.Config), urls ...string) *gateway
-
-func echo(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Engine-Saw", r.Proto+" "+r.URL.RequestURI())
-	_, _ = io.Copy(w, r.Body)
-}
 
 func TestBodiesReachTheEngineByteForByte(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, start starter) {
@@ -35,11 +29,11 @@ func TestBodiesReachTheEngineByteForByte(t *testing.T) {
 			`{"model":"short"` + big:     `{"model":"m"` + big,
 			`{"model":"m","prompt":[[1,2],[3]],"messages":"not a list"}`: `{"model":"m","prompt":[[1,2],[3]],"messages":"not a list"}`,
 		} {
-			for _, path := range []string{chatPath, "/v1/completions?a=b%20c"} {
-				r := g.do(http.MethodPost, g.url+path, sent)
+			for _, path := range []string{rig.ChatPath, "/v1/completions?a=b%20c"} {
+				r := g.Post(g.URL+path, sent)
 				proto := map[bool]string{true: "HTTP/2.0", false: "HTTP/1.1"}[strings.HasSuffix(t.Name(), "h2c")]
-				if r.body != want || r.header.Get("Engine-Saw") != proto+" /prefix"+path {
-					t.Errorf("the engine got %.200s as %s (%v), want %.200s", r.body, r.header.Get("Engine-Saw"), r.err, want)
+				if r.Body != want || r.Header.Get("Engine-Saw") != proto+" /prefix"+path {
+					t.Errorf("the engine got %.200s as %s (%v), want %.200s", r.Body, r.Header.Get("Engine-Saw"), r.Err, want)
 				}
 			}
 		}
@@ -63,8 +57,8 @@ func TestStreamsReachTheClientUnchangedUnderAnyChunking(t *testing.T) {
 				cut, rest = append(cut, rest[:n]), rest[n:]
 			}
 			chunks.Store(&cut)
-			if r := g.chat(stream); r.body != whole || r.err != nil {
-				t.Fatalf("got %.200q, %v", r.body, r.err)
+			if r := g.Chat(stream); r.Body != whole || r.Err != nil {
+				t.Fatalf("got %.200q, %v", r.Body, r.Err)
 			}
 		})
 	})
@@ -79,14 +73,10 @@ func TestEachEventIsFlushedAtOnce(t *testing.T) {
 				<-seen
 			}
 		}).URL)
-		resp, err := g.open(t.Context(), http.MethodPost, g.url+chatPath, stream)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer resp.Body.Close()
+		events := g.openStream("")
 		for i := range 3 {
 			event := make([]byte, len("data: 0\n\n"))
-			if _, err := io.ReadFull(resp.Body, event); err != nil || string(event) != fmt.Sprintf("data: %d\n\n", i) {
+			if _, err := io.ReadFull(events, event); err != nil || string(event) != fmt.Sprintf("data: %d\n\n", i) {
 				t.Fatalf("%q, %v", event, err)
 			}
 			seen <- struct{}{}
@@ -104,7 +94,7 @@ func TestHeadersPassExceptThoseOfOneHop(t *testing.T) {
 		w.Header().Set("X-Request-Id", "the engine's")
 		w.Header().Set("X-Inferrail-Prompt-Tokens", "99")
 	})
-	r := start(t, nil, engine.URL).chat(hello, "Authorization", "Bearer mine", "X-Custom", "kept", "X-Request-Id", "abc-1",
+	r := start(t, nil, engine.URL).Chat(hello, "Authorization", "Bearer mine", "X-Custom", "kept", "X-Request-Id", "abc-1",
 		"Connection", "X-Client-Hop", "X-Client-Hop", "1", "Proxy-Authorization", "secret")
 	sent := <-got
 	for name, want := range map[string]string{
@@ -119,7 +109,7 @@ func TestHeadersPassExceptThoseOfOneHop(t *testing.T) {
 		"Set-Cookie": "a=1,b=2", "X-Engine-Hop": "", "X-Request-Id": "abc-1", "Content-Type": "",
 		"X-Inferrail-Replica": "r0", "X-Inferrail-Policy": "fleet_cost", "X-Inferrail-Prompt-Tokens": "", "X-Inferrail-Cached-Tokens": "",
 	} {
-		if value := strings.Join(r.header.Values(name), ","); value != want {
+		if value := strings.Join(r.Header.Values(name), ","); value != want {
 			t.Errorf("the client got %s: %q", name, value)
 		}
 	}
@@ -129,7 +119,7 @@ func TestAnEngineKeyReplacesTheClients(t *testing.T) {
 	overBothProtocols(t, func(t *testing.T, start starter) {
 		engine := newMock(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header["Authorization"]) })
 		g := start(func(c *config.Config) { c.Replicas[0].APIKey = "engine-key" }, engine.URL)
-		if r := g.chat(hello, "Authorization", "Bearer mine"); r.body != "[Bearer engine-key]" {
+		if r := g.Chat(hello, "Authorization", "Bearer mine"); r.Body != "[Bearer engine-key]" {
 			t.Errorf("%+v", r)
 		}
 	})
@@ -139,11 +129,11 @@ func TestAnIllFormedRequestIDIsReplaced(t *testing.T) {
 	g := start(t, nil, newMock(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("X-Request-Id")) }).URL)
 	seen := map[string]bool{}
 	for _, id := range []string{"", "two words", "é", strings.Repeat("x", 129)} {
-		r := g.chat(hello, "X-Request-Id", id)
-		if !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(r.body) || r.header.Get("X-Request-Id") != r.body || seen[r.body] {
+		r := g.Chat(hello, "X-Request-Id", id)
+		if !regexp.MustCompile(`^[0-9a-f]{32}$`).MatchString(r.Body) || r.Header.Get("X-Request-Id") != r.Body || seen[r.Body] {
 			t.Errorf("%q became %+v", id, r)
 		}
-		seen[r.body] = true
+		seen[r.Body] = true
 	}
 }
 
@@ -152,8 +142,8 @@ func TestPromptsAndKeysAreLoggedOnlyOnRequest(t *testing.T) {
 		g := start(t, func(c *config.Config) {
 			c.Logging.LogPrompts, c.Replicas[0].APIKey = wanted, "sesame"
 		}, newMock(t, answer(http.StatusBadGateway, "")).URL)
-		g.chat(hello, "Authorization", "Bearer sesame")
-		if log := g.log.String(); strings.Contains(log, "hello") != wanted || strings.Contains(log, "sesame") {
+		g.Chat(hello, "Authorization", "Bearer sesame")
+		if log := g.Log(); strings.Contains(log, "hello") != wanted || strings.Contains(log, "sesame") {
 			t.Errorf("log_prompts is %v", wanted)
 		}
 	}
