@@ -14,6 +14,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/router/policy"
 	"github.com/inferrail/inferrail/internal/telemetry/shadow"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // At full size: go test ./tests/control -run Churn -v -rate 1000 -patches 1500
@@ -46,8 +47,8 @@ func TestChurnOfTheConfigFailsNoRequest(t *testing.T) {
 		if stream {
 			expected = events
 		}
-		r := g.do(http.MethodPost, g.url+chatPath, chatBody([]string{"m", "m", "n"}[i%3], promptOf(i), stream), "X-Session-Id", fmt.Sprint(i%40))
-		if sent.Add(1); (r.status != http.StatusOK || r.body != expected) && failed.Add(1) <= 3 {
+		r := g.Chat(chatBody([]string{"m", "m", "n"}[i%3], promptOf(i), stream), "X-Session-Id", fmt.Sprint(i%40))
+		if sent.Add(1); (r.Status != http.StatusOK || r.Body != expected) && failed.Add(1) <= 3 {
 			t.Errorf("request %d: %+v", i, r)
 		}
 	}
@@ -76,7 +77,7 @@ func TestChurnOfTheConfigFailsNoRequest(t *testing.T) {
 	random, applied := rand.New(rand.NewPCG(1, 2)), 0
 	for i := range *patches {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * 20 * time.Millisecond)))
-		if g.patch(g.somePatch(random)).Result == "applied" {
+		if g.Patch(g.somePatch(random)).Result == "applied" {
 			applied++
 		}
 		if i%25 == 0 {
@@ -87,25 +88,25 @@ func TestChurnOfTheConfigFailsNoRequest(t *testing.T) {
 	took := time.Since(began).Seconds()
 	t.Logf("%d requests (%.0f a second) and %d patches (one every %.1f ms): %d failed",
 		sent.Load(), float64(sent.Load())/took, applied, 1000*took/float64(*patches), failed.Load())
-	want(t, "patches applied", applied, *patches)
+	rig.Equal(t, "patches applied", applied, *patches)
 
-	g.patch(`{"replicas": ` + g.replicas() + `}`)
-	g.eventually("only the listed replicas are left, all idle", func() bool {
-		fleet := g.fleet()
-		return len(fleet) == len(g.engines) && !slices.ContainsFunc(fleet, func(r replicaStatus) bool {
-			return r.Leaving || !r.Healthy || r.InFlight != 0 || r.Waiting != 0 || r.QueuedSecs != 0
+	g.Patch(`{"replicas": ` + g.replicas() + `}`)
+	rig.Eventually(t, "only the listed replicas are left, all idle", func() bool {
+		fleet := g.Replicas()
+		return len(fleet) == len(g.engines) && !slices.ContainsFunc(fleet, func(r rig.Replica) bool {
+			return r.Leaving || !r.Healthy || r.Busy()
 		})
 	})
 	g.wantMetric(`inferrail_replica_in_flight`, 0)
 	for _, family := range []string{"request_errors", "upstream_retries", "client_disconnects", "ejections", "shadow_dropped", "telemetry_dropped"} {
-		n, _ := g.metric("inferrail_" + family + "_total")
-		want(t, family, n, 0)
+		n, _ := g.Sum("inferrail_" + family + "_total")
+		rig.Equal(t, family, n, 0)
 	}
 	var served int64
 	for _, e := range g.engines {
 		served += e.requests.Load()
 	}
-	want(t, "requests at the engines", served, sent.Load())
+	rig.Equal(t, "requests at the engines", served, sent.Load())
 	r, _ := g.replay()
-	want(t, "the shadow log", r, shadow.Replayed{Runs: 1, Decisions: int(served), Derived: 2 * int(served)})
+	rig.Equal(t, "the shadow log", r, shadow.Replayed{Runs: 1, Decisions: int(served), Derived: 2 * int(served)})
 }

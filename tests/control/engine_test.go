@@ -8,6 +8,8 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // engine serves the models m and n. A request that starts with "hold" is announced on held, and waits for a word on release.
@@ -44,7 +46,7 @@ func (e *engine) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		} else {
 			http.NotFound(w, r)
 		}
-	case chatPath:
+	case rig.ChatPath:
 		e.infer(w, r)
 	default:
 		http.NotFound(w, r)

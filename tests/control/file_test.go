@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func startPolling(t *testing.T, more string) *gateway {
@@ -16,7 +18,7 @@ func startPolling(t *testing.T, more string) *gateway {
 
 func (g *gateway) waitForPolicy(policy string) {
 	g.t.Helper()
-	g.eventually(policy+" routes", func() bool { return g.chat("m", "hello").policy == policy })
+	rig.Eventually(g.t, policy+" routes", func() bool { return g.chat("m", "hello").Policy() == policy })
 }
 
 // The kubelet writes a new folder, and renames a link to it over ..data. The file's own link never changes, and the new
@@ -25,33 +27,33 @@ func TestAConfigMapsSwapOfLinksIsFollowed(t *testing.T) {
 	g := prepare(t, 2)
 	g.interval = "10ms"
 	began, err := os.Stat(g.dir)
-	g.must(err)
+	rig.Must(t, err)
 	publish := func(version, policy string) {
 		file := filepath.Join(g.dir, version, "fleet.yaml")
-		g.must(os.Mkdir(filepath.Dir(file), 0o700))
+		rig.Must(t, os.Mkdir(filepath.Dir(file), 0o700))
 		g.write(file, g.text("routing: {default_policy: "+policy+"}"))
-		g.must(os.Chtimes(file, began.ModTime(), began.ModTime()))
-		g.must(os.Symlink(version, filepath.Join(g.dir, "..data_tmp")))
-		g.must(os.Rename(filepath.Join(g.dir, "..data_tmp"), filepath.Join(g.dir, "..data")))
+		rig.Must(t, os.Chtimes(file, began.ModTime(), began.ModTime()))
+		rig.Must(t, os.Symlink(version, filepath.Join(g.dir, "..data_tmp")))
+		rig.Must(t, os.Rename(filepath.Join(g.dir, "..data_tmp"), filepath.Join(g.dir, "..data")))
 	}
 	publish("..v1", "round_robin")
-	g.must(os.Symlink("..data/fleet.yaml", g.file))
+	rig.Must(t, os.Symlink("..data/fleet.yaml", g.file))
 	g.run().waitForPolicy("round_robin")
 
 	publish("..v2", "prefix_hash")
-	g.must(os.RemoveAll(filepath.Join(g.dir, "..v1")))
+	rig.Must(t, os.RemoveAll(filepath.Join(g.dir, "..v1")))
 	g.waitForPolicy("prefix_hash")
-	want(t, "generation", g.config().Generation, 2)
+	rig.Equal(t, "generation", g.config().Generation, 2)
 }
 
 func TestAPatchLastsUntilTheFileChanges(t *testing.T) {
 	g := startPolling(t, "routing: {default_policy: round_robin}")
 	before, err := os.ReadFile(g.file)
-	g.must(err)
-	want(t, "result", g.patch(`{"routing": {"default_policy": "p2c"}}`).Result, "applied")
+	rig.Must(t, err)
+	rig.Equal(t, "result", g.Patch(`{"routing": {"default_policy": "p2c"}}`).Result, "applied")
 	after, err := os.ReadFile(g.file)
-	g.must(err)
-	want(t, "the file", string(after), string(before))
+	rig.Must(t, err)
+	rig.Equal(t, "the file", string(after), string(before))
 
 	// A second gateway stands in for a clock. By the time it has taken up two edits, one after the other,
 	// this one has had as many chances to undo the patch.
@@ -62,23 +64,23 @@ func TestAPatchLastsUntilTheFileChanges(t *testing.T) {
 		g.replace(string(before))
 		clock.replace(clock.text("routing: {default_policy: " + policy + "}"))
 		clock.waitForPolicy(policy)
-		want(t, "the policy", g.chat("m", "hello").policy, "p2c")
+		rig.Equal(t, "the policy", g.chat("m", "hello").Policy(), "p2c")
 	}
 
 	g.replace(g.text("routing: {default_policy: round_robin, epsilon: 2}"))
 	g.waitForPolicy("round_robin")
-	want(t, "generation", g.config().Generation, 3)
+	rig.Equal(t, "generation", g.config().Generation, 3)
 }
 
 func TestReloadPutsTheFileBackInEffect(t *testing.T) {
 	g := start(t, 2, "routing: {default_policy: round_robin}")
-	want(t, "the same file", g.reload().Result, "unchanged")
-	want(t, "an empty patch", g.patch(`{}`).Result, "unchanged")
-	want(t, "generation", g.patch(`{"routing": {"default_policy": "p2c"}}`).Generation, 2)
-	want(t, "the file after a patch", g.reload().Generation, 3)
-	want(t, "the policy", g.chat("m", "hello").policy, "round_robin")
+	rig.Equal(t, "the same file", g.reload().Result, "unchanged")
+	rig.Equal(t, "an empty patch", g.Patch(`{}`).Result, "unchanged")
+	rig.Equal(t, "generation", g.Patch(`{"routing": {"default_policy": "p2c"}}`).Generation, 2)
+	rig.Equal(t, "the file after a patch", g.reload().Generation, 3)
+	rig.Equal(t, "the policy", g.chat("m", "hello").Policy(), "round_robin")
 	g.replace("# the same, in other words\n" + g.text("routing:\n  default_policy: round_robin\n  kappa: 0.92"))
-	want(t, "a file that means the same", g.reload().Result, "unchanged")
+	rig.Equal(t, "a file that means the same", g.reload().Result, "unchanged")
 	g.tryPatch(`[]`)
 
 	g.wantMetric(`inferrail_config_reloads_total\{result="applied"`, 2)
@@ -91,8 +93,8 @@ func TestABadEditIsReportedAndAGoodOneThenApplies(t *testing.T) {
 	g := startPolling(t, "routing: {default_policy: round_robin}")
 	for text, reason := range map[string]string{"": "is empty", g.text("routing: {default_policy: p2d}"): "did you mean p2c"} {
 		g.replace(text)
-		g.eventually("the log says why", func() bool { return strings.Contains(g.log.String(), reason) })
-		want(t, "the policy", g.chat("m", "hello").policy, "round_robin")
+		g.AwaitLog(reason)
+		rig.Equal(t, "the policy", g.chat("m", "hello").Policy(), "round_robin")
 	}
 	g.replace(g.text("routing: {default_policy: p2c}"))
 	g.waitForPolicy("p2c")
@@ -104,22 +106,22 @@ func TestFlagsWinOverAReloadedFile(t *testing.T) {
 	g.flags.Policy, g.flags.URLs = "round_robin", []string{g.engines[1].URL}
 	g.write(g.file, g.text("", 0))
 	g.run().replace(g.text("routing: {default_policy: p2c, epsilon: 2}", 0))
-	want(t, "result", g.reload().Result, "applied")
-	want(t, "the policy", g.chat("m", "hello").policy, "round_robin")
-	want(t, "replicas", len(g.fleet()), 2)
+	rig.Equal(t, "result", g.reload().Result, "applied")
+	rig.Equal(t, "the policy", g.chat("m", "hello").Policy(), "round_robin")
+	rig.Equal(t, "replicas", len(g.Replicas()), 2)
 }
 
 func TestTheConfigThatIsShownCanBeSavedAsTheFile(t *testing.T) {
 	g := start(t, 2, "")
-	shown := g.patch(`{"routing": {"split": {"p2c": 10, "random": 90}, "seed": 18446744073709551615},
+	shown := g.Patch(`{"routing": {"split": {"p2c": 10, "random": 90}, "seed": 18446744073709551615},
 		"models": [{"name": "m", "chat_template_kwargs": {"a": [1.0, null, "\u0085\u007f\u2028"]}, "cost_model": {"prefill_pair_secs": 3.3e-9}}]}`)
 	g.replace(string(shown.Config))
-	want(t, "result", g.reload().Result, "unchanged")
+	rig.Equal(t, "result", g.reload().Result, "unchanged")
 }
 
 func TestRemovingTheLastTenantWarnsThatThePortIsOpen(t *testing.T) {
 	g := start(t, 1, "tenants: [{name: team, keys_sha256: ["+strings.Repeat("a", 64)+"]}]")
-	if warnings := g.patch(`{"tenants": null}`).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "without a key") {
+	if warnings := g.Patch(`{"tenants": null}`).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "without a key") {
 		t.Errorf("got %q", warnings)
 	}
 	g.chat("m", "hello")

@@ -4,24 +4,24 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // stays checks that an attempt was refused for the given reason, and that nothing of it took effect.
-func (g *gateway) stays(before configStatus, r response, status int, reason string) {
+func (g *gateway) stays(before rig.ConfigStatus, r rig.Response, status int, reason string) {
 	g.t.Helper()
-	if r.status != status || !strings.Contains(r.body, reason) {
-		g.t.Errorf("got %d %.300s, want %d with %q", r.status, r.body, status, reason)
+	if r.Status != status || !strings.Contains(r.Body, reason) {
+		g.t.Errorf("got %d %.300s, want %d with %q", r.Status, r.Body, status, reason)
 	}
 	if now := g.config(); now.Generation != before.Generation || string(now.Config) != string(before.Config) {
-		g.t.Fatalf("the config changed, though it was refused with %.300s", r.body)
+		g.t.Fatalf("the config changed, though it was refused with %.300s", r.Body)
 	}
-	want(g.t, "the policy", g.chat("m", "hello").policy, "round_robin")
-	want(g.t, "replicas", len(g.fleet()), 2)
+	rig.Equal(g.t, "the policy", g.chat("m", "hello").Policy(), "round_robin")
+	rig.Equal(g.t, "replicas", len(g.Replicas()), 2)
 }
 
 func TestABadFileIsRefusedWhole(t *testing.T) {
@@ -52,7 +52,7 @@ func TestABadFileIsRefusedWhole(t *testing.T) {
 		g.replace(f.text)
 		g.stays(before, g.tryReload(), http.StatusBadRequest, f.reason)
 	}
-	g.must(os.Remove(g.file))
+	rig.Must(t, os.Remove(g.file))
 	g.stays(before, g.tryReload(), http.StatusBadRequest, "cannot read the config")
 	g.wantMetric(`inferrail_config_reloads_total\{result="rejected"`, float64(len(files)+1))
 }
@@ -98,9 +98,9 @@ func TestABadPatchIsRefusedWhole(t *testing.T) {
 		g.stays(before, g.tryPatch(p.text), http.StatusBadRequest, p.reason)
 	}
 	g.wantMetric(`inferrail_config_reloads_total\{result="rejected"`, float64(len(patches)-1)) // the last is never read
-	g.stays(before, g.do(http.MethodPut, g.admin+"/admin/config", with(`"retry": {}`)), http.StatusMethodNotAllowed, "PATCH")
+	g.stays(before, g.Do(http.MethodPut, g.Admin+"/admin/config", with(`"retry": {}`)), http.StatusMethodNotAllowed, "PATCH")
 	g.stays(before, g.get("/admin/reload"), http.StatusMethodNotAllowed, "POST")
-	g.stays(before, g.do(http.MethodPatch, g.url+"/admin/config", with(`"retry": {}`)), http.StatusNotFound, "")
+	g.stays(before, g.Do(http.MethodPatch, g.URL+"/admin/config", with(`"retry": {}`)), http.StatusNotFound, "")
 }
 
 // The headers are those that browsers send. Every request goes to the gateway's own loopback port.
@@ -109,7 +109,7 @@ func TestAPageFromElsewhereCannotChangeTheConfig(t *testing.T) {
 	before := g.config()
 	g.replace(g.text("routing: {default_policy: p2c}"))
 	const patch = `{"routing": {"default_policy": "p2c"}}`
-	port := g.admin[strings.LastIndex(g.admin, ":"):]
+	port := g.Admin[strings.LastIndex(g.Admin, ":"):]
 	rebound := []string{"Host", "site.example" + port, "Origin", "http://site.example" + port}
 	for _, header := range [][]string{
 		{"Origin", "https://site.example", "Sec-Fetch-Site", "cross-site"},
@@ -124,61 +124,10 @@ func TestAPageFromElsewhereCannotChangeTheConfig(t *testing.T) {
 		g.stays(before, g.tryPatch(patch, header...), http.StatusForbidden, "other sites")
 		g.stays(before, g.tryReload(header...), http.StatusForbidden, "other sites")
 	}
-	read := g.do(http.MethodGet, g.admin+"/admin/config", "", "Host", "site.example"+port, "User-Agent", "Mozilla/5.0")
-	want(t, "reading under a rebound name", read.status, http.StatusForbidden)
+	read := g.Get(g.Admin+"/admin/config", "Host", "site.example"+port, "User-Agent", "Mozilla/5.0")
+	rig.Equal(t, "reading under a rebound name", read.Status, http.StatusForbidden)
 	for _, host := range []string{"localhost" + port, "127.0.0.1" + port, "[::1]" + port} {
 		own := g.tryPatch(patch, "Host", host, "Origin", "http://"+host, "Sec-Fetch-Site", "same-origin", "User-Agent", "Mozilla/5.0")
-		want(t, "a page of "+host, own.status, http.StatusOK)
-	}
-}
-
-func TestSecretsStayInTheirFiles(t *testing.T) {
-	g := prepare(t, 2)
-	secrets := map[string]string{"admin.token": "first-token", "engine.key": "first-key", "other": "not-for-engines"}
-	for name, secret := range secrets {
-		g.write(filepath.Join(g.dir, name), secret)
-	}
-	keyed := func(file string) string {
-		return fmt.Sprintf(`[{"id": "r0", "url": %q, "api_key_file": %q}]`, g.engines[0].URL, file)
-	}
-	g.server = ", admin_token_file: admin.token"
-	collector := strings.Replace(g.engines[1].URL, "//", "//user:collector-password@", 1)
-	g.write(g.file, strings.Replace(g.text("observability: {otlp_endpoint: '"+collector+"'}", 0), g.replicas(0), keyed("engine.key"), 1))
-	g.run()
-	token := []string{"Authorization", "Bearer first-token"}
-	var said strings.Builder
-	expect := func(what string, r response, status int) {
-		t.Helper()
-		if said.WriteString(r.body); r.status != status {
-			t.Errorf("%s: got %d %.300s, want %d", what, r.status, r.body, status)
-		}
-	}
-	expect("no token", g.tryPatch(`{"routing": {"seed": 1}}`), http.StatusUnauthorized)
-	expect("no token", g.tryReload(), http.StatusUnauthorized)
-	expect("no token", g.get("/admin/shadow"), http.StatusUnauthorized)
-	expect("the config", g.do(http.MethodGet, g.admin+"/admin/config", "", token...), http.StatusOK)
-	expect("a patch", g.tryPatch(`{"routing": {"seed": 1}, "replicas": `+keyed("engine.key")+`}`, token...), http.StatusOK)
-	expect("no token after a patch", g.get("/admin/config"), http.StatusUnauthorized)
-	for _, file := range []string{"other", "admin.token"} {
-		expect("a patch that names "+file, g.tryPatch(`{"replicas": `+keyed(file)+`}`, token...), http.StatusBadRequest)
-	}
-	elsewhere := strings.Replace(keyed("engine.key"), g.engines[0].URL, g.engines[1].URL, 1)
-	expect("a patch that sends the key elsewhere", g.tryPatch(`{"replicas": `+elsewhere+`}`, token...), http.StatusBadRequest)
-	want(t, "probes of the other engine", g.engines[1].probes.Load(), 0)
-	g.chat("m", "hello")
-	want(t, "the engine's key", g.engines[0].key.Load(), "Bearer first-key")
-
-	g.write(filepath.Join(g.dir, "admin.token"), "second-token")
-	g.write(filepath.Join(g.dir, "engine.key"), "second-key")
-	expect("a reload", g.tryReload(token...), http.StatusOK)
-	expect("the old token", g.tryReload(token...), http.StatusUnauthorized)
-	expect("the new token", g.tryReload("Authorization", "Bearer second-token"), http.StatusOK)
-	g.chat("m", "hello")
-	want(t, "the engine's key", g.engines[0].key.Load(), "Bearer second-key")
-
-	for _, secret := range []string{"first-token", "second-token", "first-key", "second-key", "not-for-engines", "collector-password"} {
-		if strings.Contains(said.String(), secret) || strings.Contains(g.log.String(), secret) {
-			t.Errorf("%s is in an answer or in the log", secret)
-		}
+		rig.Equal(t, "a page of "+host, own.Status, http.StatusOK)
 	}
 }

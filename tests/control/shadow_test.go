@@ -10,6 +10,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/router/policy"
 	"github.com/inferrail/inferrail/internal/telemetry/shadow"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const shadowLog = "observability: {shadow_log: shadow.jsonl}\n"
@@ -18,7 +19,7 @@ func allShadows() string { return `["` + strings.Join(policy.Names(), `", "`) + 
 
 func (g *gateway) shadows() (r shadow.Report) {
 	g.t.Helper()
-	g.decode(g.get("/admin/shadow"), &r)
+	g.get("/admin/shadow").Into(g.t, &r)
 	return r
 }
 
@@ -26,7 +27,7 @@ func (g *gateway) shadows() (r shadow.Report) {
 func (g *gateway) judged(decisions uint64) map[string]shadow.Standing {
 	g.t.Helper()
 	standings := map[string]shadow.Standing{}
-	g.eventually("the shadows have caught up", func() bool {
+	rig.Eventually(g.t, "the shadows have caught up", func() bool {
 		done := true
 		for _, s := range g.shadows().Shadows {
 			if s.Model == "m" {
@@ -41,11 +42,11 @@ func (g *gateway) judged(decisions uint64) map[string]shadow.Standing {
 // replay stops the gateway, and replays its log.
 func (g *gateway) replay() (shadow.Replayed, []byte) {
 	g.t.Helper()
-	g.stop()
+	g.Stop()
 	log, err := os.ReadFile(filepath.Join(g.dir, "shadow.jsonl"))
-	g.must(err)
+	rig.Must(g.t, err)
 	r, err := shadow.Replay(g.t.Context(), bytes.NewReader(log))
-	g.must(err)
+	rig.Must(g.t, err)
 	return r, log
 }
 
@@ -58,22 +59,22 @@ func TestAShadowOfTheRoutingPolicyAlwaysAgreesWithIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := start(t, 3, fmt.Sprintf("routing: {default_policy: %s, session_affinity: true, shadow: %s}", name, allShadows()))
 			for i := range 24 {
-				want(t, "the policy", g.chat("m", promptOf(i), "X-Session-Id", fmt.Sprint(i%5)).policy, name)
+				rig.Equal(t, "the policy", g.chat("m", promptOf(i), "X-Session-Id", fmt.Sprint(i%5)).Policy(), name)
 			}
 			standings := g.judged(24)
-			want(t, "its own shadow", standings[name], shadow.Standing{Model: "m", Policy: name, Decisions: 24, Agreement: 1})
-			want(t, "requests at the engines", g.engines[0].requests.Load()+g.engines[1].requests.Load()+g.engines[2].requests.Load(), 24)
+			rig.Equal(t, "its own shadow", standings[name], shadow.Standing{Model: "m", Policy: name, Decisions: 24, Agreement: 1})
+			rig.Equal(t, "requests at the engines", g.engines[0].requests.Load()+g.engines[1].requests.Load()+g.engines[2].requests.Load(), 24)
 		})
 	}
 }
 
 func TestShadowsShowWhatTheCacheWouldGainAndLeaveNoSeries(t *testing.T) {
 	g := start(t, 3, "routing: {default_policy: round_robin}")
-	want(t, "without shadows", strings.Join(strings.Fields(g.get("/admin/shadow").body), ""), `{"dropped":0,"shadows":[]}`)
-	g.patch(`{"routing": {"shadow": ["kv_aware", "random"], "kv_aware": {"load_weight": 0}}}`)
+	rig.Equal(t, "without shadows", strings.Join(strings.Fields(g.get("/admin/shadow").Body), ""), `{"dropped":0,"shadows":[]}`)
+	g.Patch(`{"routing": {"shadow": ["kv_aware", "random"], "kv_aware": {"load_weight": 0}}}`)
 	for range 3 {
 		g.chat("m", promptOf(0))
-		g.waitIdle()
+		g.AwaitIdle()
 	}
 	// The second and third went to cold replicas, while the first one's held the prompt.
 	if s := g.judged(3)["kv_aware"]; s.Faster < 0.6 || s.Slower != 0 || s.Agreement > 0.4 || s.MeanGainSecs <= 0 {
@@ -81,15 +82,15 @@ func TestShadowsShowWhatTheCacheWouldGainAndLeaveNoSeries(t *testing.T) {
 	}
 	g.wantMetric(`inferrail_shadow_decisions_total\{.*model="m",policy="kv_aware"`, 3)
 	g.wantMetric(`inferrail_shadow_dropped_total`, 0)
-	active, _ := g.metric(`inferrail_shadow_estimated_ttft_seconds_total\{model="m",pick="active",policy="kv_aware"`)
-	own, _ := g.metric(`inferrail_shadow_estimated_ttft_seconds_total\{model="m",pick="shadow",policy="kv_aware"`)
-	want(t, "the gain by the metrics", (active-own)/3, g.judged(3)["kv_aware"].MeanGainSecs)
+	active, _ := g.Sum(`inferrail_shadow_estimated_ttft_seconds_total\{model="m",pick="active",policy="kv_aware"`)
+	own, _ := g.Sum(`inferrail_shadow_estimated_ttft_seconds_total\{model="m",pick="shadow",policy="kv_aware"`)
+	rig.Equal(t, "the gain by the metrics", (active-own)/3, g.judged(3)["kv_aware"].MeanGainSecs)
 
-	g.patch(`{"models": [{"name": "m", "shadow": ["kv_aware"]}]}`)
+	g.Patch(`{"models": [{"name": "m", "shadow": ["kv_aware"]}]}`)
 	g.wantNoMetric(`inferrail_shadow_.*model="m".*policy="random"`)
 	g.wantMetric(`inferrail_shadow_decisions_total\{.*model="m",policy="kv_aware"`, 3)
 	g.wantMetric(`inferrail_shadow_decisions_total\{.*model="n",policy="random"`, 0)
-	g.patch(`{"replicas": ` + strings.Replace(g.replicas(0), `"r0",`, `"r0", "models": ["m"],`, 1) + `}`)
+	g.Patch(`{"replicas": ` + strings.Replace(g.replicas(0), `"r0",`, `"r0", "models": ["m"],`, 1) + `}`)
 	g.wantNoMetric(`inferrail_shadow_.*model="n"`)
 }
 
@@ -101,13 +102,13 @@ func TestTheShadowLogReplaysAcrossConfigsAndRestartsAndHoldsNoText(t *testing.T)
 		}
 	}
 	send()
-	g.patch(`{"routing": {"epsilon": 0.25, "prefix_hash": {"blocks": 1}}, "replicas": ` + g.replicas(2, 0) + `}`)
+	g.Patch(`{"routing": {"epsilon": 0.25, "prefix_hash": {"blocks": 1}}, "replicas": ` + g.replicas(2, 0) + `}`)
 	send()
-	g.stop()
+	g.Stop()
 	g.run()
 	send()
 	r, log := g.replay()
-	want(t, "the replay", r, shadow.Replayed{Runs: 2, Decisions: 60, Derived: 60 * len(policy.Names())})
-	want(t, "the second generation is logged", bytes.Contains(log, []byte(`"generation":2`)), true)
-	want(t, "clients' text is logged", bytes.Contains(log, []byte("private")) || bytes.Contains(log, []byte("opening")), false)
+	rig.Equal(t, "the replay", r, shadow.Replayed{Runs: 2, Decisions: 60, Derived: 60 * len(policy.Names())})
+	rig.Equal(t, "the second generation is logged", bytes.Contains(log, []byte(`"generation":2`)), true)
+	rig.Equal(t, "clients' text is logged", bytes.Contains(log, []byte("private")) || bytes.Contains(log, []byte("opening")), false)
 }

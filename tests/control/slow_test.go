@@ -14,13 +14,15 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // http2Head is a connection's preface and the headers of a chat whose body is yet to come.
 func http2Head(length string, endHeaders bool) string {
 	var fields, frames bytes.Buffer
 	encoder := hpack.NewEncoder(&fields)
-	for _, f := range [][2]string{{":method", "POST"}, {":scheme", "https"}, {":authority", "localhost"}, {":path", chatPath}, {"content-length", length}} {
+	for _, f := range [][2]string{{":method", "POST"}, {":scheme", "https"}, {":authority", "localhost"}, {":path", rig.ChatPath}, {"content-length", length}} {
 		_ = encoder.WriteField(hpack.HeaderField{Name: f[0], Value: f[1]}) // a buffer takes all
 	}
 	framer := http2.NewFramer(&frames, nil)
@@ -32,7 +34,7 @@ func http2Head(length string, endHeaders bool) string {
 func TestAClientThatStallsAtAnyStageIsDropped(t *testing.T) {
 	g, _ := prepareTLS(t, serverTLS+", header_read_timeout: 1s, request_timeout: 1s")
 	g.run()
-	const head, timedOut = "POST " + chatPath + " HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n", "did not arrive within"
+	const head, timedOut = "POST " + rig.ChatPath + " HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n", "did not arrive within"
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	for name, c := range map[string]struct{ protocol, sent, told string }{
@@ -62,7 +64,7 @@ func TestAClientThatStallsAtAnyStageIsDropped(t *testing.T) {
 
 // stall sends a text, over TLS unless protocol is empty, and reads until the gateway closes the connection.
 func (g *gateway) stall(protocol, text string) ([]byte, error) {
-	conn, err := net.Dial("tcp", hostOf(g.url))
+	conn, err := net.Dial("tcp", hostOf(g.URL))
 	if err != nil {
 		return nil, err
 	}

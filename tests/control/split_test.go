@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestASplitKeepsEachConversationOnOneArm(t *testing.T) {
@@ -13,10 +15,10 @@ func TestASplitKeepsEachConversationOnOneArm(t *testing.T) {
 	arms, counts := map[string]string{}, map[string]int{}
 	for i := range conversations {
 		name := fmt.Sprint("conversation-", i)
-		arms[name] = g.chat("m", "hello", "X-Session-Id", name).policy
+		arms[name] = g.chat("m", "hello", "X-Session-Id", name).Policy()
 		counts[arms[name]]++
-		byUser := g.do(http.MethodPost, g.url+chatPath, fmt.Sprintf(`{"model":"m","user":%q,"messages":[]}`, name))
-		want(t, name+" by its user field", byUser.policy, arms[name])
+		byUser := g.Chat(fmt.Sprintf(`{"model":"m","user":%q,"messages":[]}`, name))
+		rig.Equal(t, name+" by its user field", byUser.Policy(), arms[name])
 	}
 	// Three standard deviations are 18, and the names fix the outcome.
 	if n := counts["round_robin"]; n < 50-18 || n > 50+18 || n+counts["cost_model"] != conversations {
@@ -26,12 +28,12 @@ func TestASplitKeepsEachConversationOnOneArm(t *testing.T) {
 	g.wantMetric(`inferrail_model_policy_percent\{model="m",policy="round_robin"`, 25)
 	g.wantMetric(`inferrail_routing_decisions_total\{model="m",policy="round_robin"`, float64(2*counts["round_robin"]))
 
-	g.patch(`{"routing": {"split": {"round_robin": 50, "cost_model": 50}, "seed": 9}}`)
+	g.Patch(`{"routing": {"split": {"round_robin": 50, "cost_model": 50}, "seed": 9}}`)
 	moved := 0
 	for name, before := range arms {
-		if now := g.chat("m", "again", "X-Session-Id", name).policy; now != before {
+		if now := g.chat("m", "again", "X-Session-Id", name).Policy(); now != before {
 			moved++
-			want(t, "the arm that "+name+" moved to", now, "round_robin")
+			rig.Equal(t, "the arm that "+name+" moved to", now, "round_robin")
 		}
 	}
 	if moved < 50-18 || moved > 50+18 {
@@ -44,23 +46,23 @@ func TestRequestsOfNoConversationAreSplitByTheirIDs(t *testing.T) {
 	turns := 0
 	for i := range 120 {
 		r := g.chat("m", "hello", "X-Request-Id", fmt.Sprint("id-", i%60))
-		if r.policy == "round_robin" {
-			want(t, "the arm's own turn", r.replica, fmt.Sprint("r", turns%3))
+		if r.Policy() == "round_robin" {
+			rig.Equal(t, "the arm's own turn", r.Replica(), fmt.Sprint("r", turns%3))
 			turns++
 		} else {
-			want(t, "the other arm", r.policy, "p2c")
+			rig.Equal(t, "the other arm", r.Policy(), "p2c")
 		}
 	}
 	if turns%2 != 0 || turns/2 < 30-12 || turns/2 > 30+12 {
 		t.Errorf("round_robin had %d of 120 requests, with each id sent twice", turns)
 	}
-	want(t, "a model without the split", g.chat("n", "hello").policy, "fleet_cost")
+	rig.Equal(t, "a model without the split", g.chat("n", "hello").Policy(), "fleet_cost")
 
 	for _, arm := range []string{"round_robin", "p2c", "random"} {
-		want(t, "the arm explained", g.explain("?policy="+arm, "m", "hello").Policy, arm)
+		rig.Equal(t, "the arm explained", g.Explain(chatBody("m", "hello", false), "policy="+arm).Policy, arm)
 	}
-	r := g.do(http.MethodPost, g.admin+"/admin/explain"+chatPath+"?policy=kv_aware", chatBody("m", "hello", false))
-	if r.status != http.StatusBadRequest || !strings.Contains(r.body, "p2c 50%") {
+	r := g.Post(g.Admin+"/admin/explain"+rig.ChatPath+"?policy=kv_aware", chatBody("m", "hello", false))
+	if r.Status != http.StatusBadRequest || !strings.Contains(r.Body, "p2c 50%") {
 		t.Errorf("explaining a policy that is no arm: %+v", r)
 	}
 }

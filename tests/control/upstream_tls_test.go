@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/cli"
 	"github.com/inferrail/inferrail/tests/certs"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // secure moves the engine to TLS, and returns how to have it show, and demand, certificates of one authority alone.
@@ -60,14 +60,14 @@ func TestEnginesAreShownTheCertificateThatIsInTheFilesNow(t *testing.T) {
 			g.put("ca.crt", second.PEM)
 			next := second.Issue("gateway", certs.Lasting(-1e9, 1e12))
 			g.putPair("own", next)
-			g.eventually("the files are in effect", func() bool {
-				expiry, _ := g.metric(`inferrail_certificate_expiry_timestamp_seconds\{key="upstream.cert_file"`)
+			rig.Eventually(t, "the files are in effect", func() bool {
+				expiry, _ := g.Sum(`inferrail_certificate_expiry_timestamp_seconds\{key="upstream.cert_file"`)
 				return int64(expiry) == next.Leaf.NotAfter.Unix()
 			})
 			trust(second)
 			probes := engine.probes.Load()
-			g.eventually("probes and traffic get through", func() bool {
-				return engine.probes.Load() > probes && g.do(http.MethodPost, g.url+chatPath, chatBody("m", "hello", false)).body == answer
+			rig.Eventually(t, "probes and traffic get through", func() bool {
+				return engine.probes.Load() > probes && g.Chat(chatBody("m", "hello", false)).Body == answer
 			})
 		})
 	}
