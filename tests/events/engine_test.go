@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"net"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +15,7 @@ import (
 	simengine "github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
 	"github.com/inferrail/inferrail/internal/wire/zmtp"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const (
@@ -26,13 +25,11 @@ const (
 
 // engine is a simulator. Unless a test says otherwise it takes no time, holds 256 blocks, and has both event sockets.
 type engine struct {
-	*simserver.Server
+	*rig.Simulator
 	t       testing.TB
 	config  simserver.Config
-	url     string
 	sockets config.KVEvents // what the gateway is told of them
-	client  *http.Client
-	kill    func()
+	client  *rig.Client
 }
 
 type option = func(*simserver.Config)
@@ -71,27 +68,13 @@ func asRelease(name string) option {
 }
 
 func startEngine(t testing.TB, options ...option) *engine {
-	c := simserver.DefaultConfig()
-	c.Model, c.PromptTokensDetails = "m", true
-	c.Engine.Latency, c.Engine.Offload, c.Engine.NumBlocks, c.Engine.MaxModelLen = simengine.Latency{}, simengine.Offload{}, 257, 4096
+	c := rig.InstantEngine()
+	c.Engine.Offload, c.Engine.NumBlocks, c.Engine.MaxModelLen = simengine.Offload{}, 257, 4096
 	c.KVEvents.Endpoint, c.KVEvents.ReplayEndpoint = freePort(), freePort()
 	for _, adjust := range options {
 		adjust(&c)
 	}
-	l := listen(t)
-	e := &engine{t: t, config: c, url: "http://" + l.Addr().String(), client: newClient(t)}
-	must(t, e.serve(l))
-	return e
-}
-
-func (e *engine) serve(l net.Listener) error {
-	sim, err := simserver.New(e.config)
-	if err != nil {
-		l.Close()
-		return err
-	}
-	e.Server, e.kill = sim, background(e.t, func(ctx context.Context) error { return sim.Serve(ctx, l) })
-	return nil
+	return &engine{Simulator: rig.Simulate(t, rig.AnyPort, c), t: t, config: c, client: rig.NewClient(t)}
 }
 
 // restart puts a new process on the same HTTP port, and on the same event ports unless it is to choose others.
@@ -101,23 +84,29 @@ func (e *engine) restart(samePorts bool) {
 		e.config.KVEvents.PublisherConfig = e.Publisher(0).Config()
 		e.config.KVEvents.Bind = bound
 	}
-	e.kill()
-	e.client.CloseIdleConnections()
-	eventually(e.t, func() error { // another test's connection may have borrowed a port
-		l, err := net.Listen("tcp", strings.TrimPrefix(e.url, "http://"))
+	e.Stop()
+	e.client.Transport.CloseIdleConnections()
+	rig.Until(e.t, func() error { // another test's connection may have borrowed a port
+		l, err := net.Listen("tcp", strings.TrimPrefix(e.URL, "http://"))
 		if err != nil {
 			return err
 		}
-		return e.serve(l)
+		sim, err := simserver.New(e.config)
+		if err != nil {
+			l.Close()
+			return err
+		}
+		e.Simulator = rig.Serve(e.t, sim, l)
+		return nil
 	})
 }
 
 // awaitSubscriber returns once a live batch would reach the gateway.
 func (e *engine) awaitSubscriber() {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
 	defer cancel()
 	for rank := range max(e.config.DataParallelSize, 1) {
-		must(e.t, e.Publisher(rank).AwaitSubscribers(ctx, 1))
+		rig.Must(e.t, e.Publisher(rank).AwaitSubscribers(ctx, 1))
 	}
 }
 
@@ -126,8 +115,8 @@ func (e *engine) send(rank int, requests ...request) (last answer) {
 	e.t.Helper()
 	for _, r := range requests {
 		var err error
-		last, err = ask(e.client, e.url+completionPath, r.body(), rankHeader, strconv.Itoa(rank))
-		must(e.t, err)
+		last, err = ask(e.client, e.URL+completionPath, r.body(), rankHeader, strconv.Itoa(rank))
+		rig.Must(e.t, err)
 	}
 	return last
 }
@@ -138,8 +127,8 @@ func (e *engine) reset() bool {
 	if e.config.Manner == simserver.SGLang {
 		path = "/flush_cache"
 	}
-	_, text, err := exchange(e.client, http.MethodPost, e.url+path, "")
-	return err == nil && !strings.Contains(string(text), "false")
+	r := e.client.Post(e.URL+path, "")
+	return r.OK() && !strings.Contains(r.Body, "false")
 }
 
 // request is a completion of token ids.
@@ -176,67 +165,4 @@ func (r request) body() string {
 	}
 	body, _ := json.Marshal(fields)
 	return string(body)
-}
-
-// cache is a copy of what one rank holds.
-type cache struct {
-	engine *engine
-	tiers  [3][]uint64
-}
-
-func (e *engine) cache(rank int) cache {
-	c := cache{engine: e}
-	for tier := range c.tiers {
-		c.tiers[tier] = slices.Compact(e.Held(rank, kv.Tier(tier)))
-	}
-	return c
-}
-
-// match is how far a prompt reaches with no block missing, in the GPU and then with each lower tier's help. Pages that
-// are smaller than the gateway's blocks count only where they fill one.
-func (c cache) match(r request) match {
-	size, ids := c.engine.config.Engine.BlockSize, c.engine.BlockIDs(r.adapter, r.salt, r.tokens[:len(r.tokens)-1])
-	var reach [3]int
-	n := 0
-	for tier := range reach {
-		for n < len(ids) && slices.ContainsFunc(c.tiers[:tier+1], func(held []uint64) bool {
-			_, found := slices.BinarySearch(held, ids[n])
-			return found
-		}) {
-			n++
-		}
-		reach[tier] = n * size / block * block
-	}
-	return match{reach[0], reach[1] - reach[0], reach[2] - reach[1]}
-}
-
-// mirrorsAll waits until each target is exact, has its idle engine's count of blocks in each tier, and gives its
-// engine's match for each prompt.
-func (g *gateway) mirrorsAll(prompts ...request) {
-	g.t.Helper()
-	var caches []cache
-	for _, e := range g.engines {
-		for rank := range max(e.config.DataParallelSize, 1) {
-			caches = append(caches, e.cache(rank))
-		}
-	}
-	g.awaitExact()
-	for i, c := range caches {
-		if want := [3]int{len(c.tiers[0]), len(c.tiers[1]), len(c.tiers[2])}; c.engine.config.Engine.BlockSize >= block {
-			g.await(i, fmt.Sprint("to have these blocks: ", want), func(t target) bool {
-				return isExact(t) && want == [3]int{t.Blocks, t.CPUBlocks, t.DiskBlocks}
-			})
-		}
-	}
-	eventually(g.t, func() error {
-		for n, r := range prompts {
-			views := g.explain(r).Replicas
-			for i, c := range caches {
-				if want := c.match(r); views[i].match != want {
-					return fmt.Errorf("target %d is thought to hold %+v of prompt %d, and holds %+v", i, views[i].match, n, want)
-				}
-			}
-		}
-		return nil
-	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/inferrail/inferrail/internal/sim/simserver"
 	"github.com/inferrail/inferrail/internal/wire/kvevent"
 	"github.com/inferrail/inferrail/internal/wire/zmtp"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // routesOn checks that conversations are served and keep their cache, and that the last replica is still exact.
@@ -19,7 +20,7 @@ func routesOn(t *testing.T, g *gateway) {
 	t.Helper()
 	for _, r := range texts(8000, 4, 10) {
 		g.send(r)
-		equal(t, "a second turn's hit", g.send(r.then(1, 1)).cached, 10*block)
+		rig.Equal(t, "a second turn's hit", g.send(r.then(1, 1)).cached, 10*block)
 	}
 	index := g.index()
 	if last := index[len(index)-1]; !isExact(last) || last.Events.Faults > 0 {
@@ -51,10 +52,10 @@ func TestABadFrameCostsOneTargetItsExactMode(t *testing.T) {
 			routesOn(t, g)
 
 			// A reset leaves nothing unknown, so the stream is whole again.
-			eventually(t, func() error {
+			rig.Eventually(t, "the target is exact again", func() bool {
 				// It is repeated, since no replay gets past an oversized batch to what a reconnection has missed.
 				s.say(kvevent.Event{Type: kvevent.Cleared}, stored("GPU", r, block, 1))
-				return unless(isExact(g.index()[0]), "the target stays approximate")
+				return isExact(g.index()[0])
 			})
 			g.believes(0, r, match{GPU: 10 * block})
 		})
@@ -75,13 +76,13 @@ func TestCorruptBatchesAreWarnedOfOnceAndOutlived(t *testing.T) {
 	e.Disable(simserver.CorruptEvents)
 	e.send(0, prompts[20:]...)
 	g.mirrorsAll(prompts...)
-	equal(t, "warnings", strings.Count(g.log.String(), "level=WARN"), 1)
+	rig.Equal(t, "warnings", g.Logged("level=WARN"), 1)
 }
 
 // peer serves each connection as told, and then holds it open.
 func peer(t *testing.T, greeting string) string {
-	l := listen(t)
-	background(t, func(ctx context.Context) error {
+	l := rig.Listen(t, rig.AnyPort)
+	rig.Background(t, func(ctx context.Context) error {
 		var conns sync.WaitGroup
 		defer conns.Wait()
 		context.AfterFunc(ctx, func() { l.Close() })

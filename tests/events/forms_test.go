@@ -10,6 +10,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestAFleetOfEveryReleaseIsMirrored(t *testing.T) {
@@ -36,7 +37,7 @@ func TestAFleetOfEveryReleaseIsMirrored(t *testing.T) {
 	}
 	g.mirrorsAll(prompts...)
 	for _, target := range g.index() {
-		equal(t, target.Replica+"'s faults and skipped events", target.Events.Faults+target.Events.Skipped, 0)
+		rig.Equal(t, target.Replica+"'s faults and skipped events", target.Events.Faults+target.Events.Skipped, 0)
 	}
 }
 
@@ -53,12 +54,12 @@ func TestUnknownFieldsAndTypesArePassedOver(t *testing.T) {
 		[]any{"BlockPinned", 1, 2},
 		[]any{"BlockStored", []any{[]byte("a digest of 20 bytes")}, nil, b.tokens[:block], block},
 	}, 0, "a fourth part"})
-	must(t, err)
+	rig.Must(t, err)
 	s.Publish(payload)
 	g.believes(0, a, match{GPU: block})
 	g.believes(0, b, match{GPU: block})
 	target := g.await(0, "to be exact", isExact)
-	equal(t, "skipped and faults", [2]int{target.Events.Skipped, target.Events.Faults}, [2]int{2, 0})
+	rig.Equal(t, "skipped and faults", [2]int{target.Events.Skipped, target.Events.Faults}, [2]int{2, 0})
 }
 
 func TestEnginesWithoutSignalsSaySoAndGetTheirShare(t *testing.T) {
@@ -73,7 +74,7 @@ func TestEnginesWithoutSignalsSaySoAndGetTheirShare(t *testing.T) {
 	for _, r := range texts(0, 90, 4) {
 		first, second := g.send(r), g.send(r.then(1000, 1))
 		served[first.replica]++
-		equal(t, "the second turn's hit", second.cached, 4*block)
+		rig.Equal(t, "the second turn's hit", second.cached, 4*block)
 	}
 	if n := served["r1"]; n < 10 || n > 60 {
 		t.Errorf("the engine without signals got %d of 90 conversations: %v", n, served)
@@ -83,12 +84,8 @@ func TestEnginesWithoutSignalsSaySoAndGetTheirShare(t *testing.T) {
 	for _, e := range []*engine{exact, g.engines[2]} {
 		occupy(e, 0, 12)
 	}
-	eventually(t, func() error {
-		if e := g.explain(text(5000, 4)); e.Replicas[1].Outside == 0 {
-			return fmt.Errorf("no load is assumed on the engine without metrics: %+v", e)
-		}
-		return nil
-	})
+	rig.Await(t, "load is assumed on the engine without metrics",
+		func() explanation { return g.explain(text(5000, 4)) }, func(x explanation) bool { return x.Replicas[1].Outside != 0 })
 }
 
 func TestOneTokenPagesAreRegrouped(t *testing.T) {
@@ -109,13 +106,13 @@ func TestOneTokenPagesAreRegrouped(t *testing.T) {
 		e.send(0, r)
 	}
 	g.mirrorsAll(prompts...)
-	equal(t, "a match in the first prompt, and the last", [2]bool{e.cache(0).match(prompts[31]).GPU > 3*block, e.cache(0).match(prompts[119]).GPU > 3*block}, [2]bool{false, true})
+	rig.Equal(t, "a match in the first prompt, and the last", [2]bool{e.cache(0).match(prompts[31]).GPU > 3*block, e.cache(0).match(prompts[119]).GPU > 3*block}, [2]bool{false, true})
 	for _, r := range texts(500, 12, 5) {
 		g.send(r)
 		a := g.send(r.then(1, 1))
-		equal(t, "the prediction, in whole blocks", a.predicted, a.cached/block*block)
+		rig.Equal(t, "the prediction, in whole blocks", a.predicted, a.cached/block*block)
 	}
-	equal(t, "a flush", e.reset(), true)
+	rig.Equal(t, "a flush", e.reset(), true)
 	g.mirrorsAll(prompts[119], text(511, 5))
 }
 
@@ -161,11 +158,11 @@ func TestImagesKeepTheirAffinityAndSpoilNoText(t *testing.T) {
 	g := startGateway(t, nil, startEngine(t), startEngine(t))
 	g.awaitExact()
 	for i := range 12 {
-		turns := fmt.Sprintf(`{"role":"user","content":[{"type":"text","text":"%s"},{"type":"image_url","image_url":{"url":"data:%d"}}]}`, words(i, 100), i)
+		turns := fmt.Sprintf(`{"role":"user","content":[{"type":"text","text":"%s"},{"type":"image_url","image_url":{"url":"data:%d"}}]}`, rig.Words(i, 100), i)
 		var previous answer
 		for turn := range 3 {
-			a, err := ask(g.client, g.url+chatPath, `{"model":"m","max_tokens":1,"messages":[`+turns+`]}`)
-			must(t, err)
+			a, err := ask(g.Client, g.URL+rig.ChatPath, `{"model":"m","max_tokens":1,"messages":[`+turns+`]}`)
+			rig.Must(t, err)
 			if turn > 0 && (a.replica != previous.replica || a.cached < previous.prompt-block) {
 				t.Errorf("after %+v came %+v", previous, a)
 			}

@@ -11,25 +11,18 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // occupy stalls an engine, and leaves n requests that the gateway knows nothing of in a rank's queue.
 func occupy(e *engine, rank, n int) {
 	e.Enable(simserver.NoTokens)
-	background(e.t, func(ctx context.Context) error {
+	rig.Background(e.t, func(ctx context.Context) error {
 		var waiting sync.WaitGroup
 		defer waiting.Wait()
 		for i := range n {
-			req, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url+completionPath, strings.NewReader(text(7000+i, 100).body()))
-			if err != nil {
-				return err
-			}
-			req.Header.Set("Content-Type", "application/json")
-			req.Header.Set(rankHeader, strconv.Itoa(rank))
 			waiting.Go(func() {
-				if resp, err := e.client.Do(req); err == nil {
-					resp.Body.Close()
-				}
+				rig.Read(e.client.Open(ctx, http.MethodPost, e.URL+completionPath, text(7000+i, 100).body(), rankHeader, strconv.Itoa(rank)))
 			})
 		}
 		return nil
@@ -45,22 +38,22 @@ func TestTurnsReturnToTheirRank(t *testing.T) {
 			t.Parallel()
 			e := startEngine(t, withRanks(4), option, withBlocks(1024, block))
 			g := startGateway(t, nil, e)
-			equal(t, "a rank's capacity, to a block", g.await(3, "to be there", func(target) bool { return true }).CapacityBlocks/2, 512)
+			rig.Equal(t, "a rank's capacity, to a block", g.await(3, "to be there", func(target) bool { return true }).CapacityBlocks/2, 512)
 			prompts, ranks, used := texts(0, 31, 20), make([]int, 31), map[int]bool{}
 			for turn := range 3 {
 				for i := range prompts {
 					a := g.send(prompts[i], rankHeader, "3") // a client has no say
 					history := e.History()
 					ran := history[len(history)-1]
-					equal(t, "the rank in the answer", a.rank, ran.Rank)
+					rig.Equal(t, "the rank in the answer", a.rank, ran.Rank)
 					if turn > 0 {
-						equal(t, "a later turn's rank", ran.Rank, ranks[i])
-						equal(t, "its hit", ran.CachedTokens, (19+turn)*block)
+						rig.Equal(t, "a later turn's rank", ran.Rank, ranks[i])
+						rig.Equal(t, "its hit", ran.CachedTokens, (19+turn)*block)
 					}
 					prompts[i], ranks[i], used[ran.Rank] = prompts[i].then(100+turn, 1), ran.Rank, true
 				}
 			}
-			equal(t, "ranks in use", len(used), 4)
+			rig.Equal(t, "ranks in use", len(used), 4)
 			if e.Publisher(0) != nil {
 				g.mirrorsAll(prompts...)
 			}
@@ -80,11 +73,8 @@ func TestAHotRankIsAvoided(t *testing.T) {
 	// Of two ranks that hold a prompt, the one that would have had the request is made the hot one.
 	hot := g.explain(shared).WinnerRank
 	occupy(e, hot, 30)
-	eventually(t, func() error {
-		if x := g.explain(shared); x.Replicas[hot].Outside != 30 || x.Replicas[3-hot].Outside != 0 || x.WinnerRank != 3-hot {
-			return fmt.Errorf("rank %d is hot: %+v", hot, x)
-		}
-		return nil
+	rig.Await(t, fmt.Sprint("rank ", hot, " is seen to be hot"), func() explanation { return g.explain(shared) }, func(x explanation) bool {
+		return x.Replicas[hot].Outside == 30 && x.Replicas[3-hot].Outside == 0 && x.WinnerRank == 3-hot
 	})
 }
 
@@ -99,7 +89,7 @@ func TestEvictingOnOneRankLeavesTheOthersCopy(t *testing.T) {
 	g.mirrorsAll(shared)
 	g.believes(1, shared, match{})
 	a := g.send(shared)
-	equal(t, "rank, prediction and hit", [3]int{a.rank, a.predicted, a.cached}, [3]int{2, 10 * block, 10 * block})
+	rig.Equal(t, "rank, prediction and hit", [3]int{a.rank, a.predicted, a.cached}, [3]int{2, 10 * block, 10 * block})
 }
 
 func TestRanksCanBeSetInTheConfig(t *testing.T) {
@@ -112,10 +102,10 @@ func TestRanksCanBeSetInTheConfig(t *testing.T) {
 	e.awaitSubscriber()
 	e.send(1, text(0, 10))
 	g.mirrorsAll(text(0, 10))
-	equal(t, "the rank", g.send(text(0, 10)).rank, 1)
+	rig.Equal(t, "the rank", g.send(text(0, 10)).rank, 1)
 
 	whole := startGateway(t, func(c *config.Config) { c.Replicas[0].DataParallelSize = 1 }, startEngine(t, withRanks(2)))
 	whole.await(0, "to say why it is not exact", func(t target) bool { return strings.Contains(t.Reason, "data_parallel_size") })
 	whole.send(text(0, 10))
-	equal(t, "the hit on the rank that the engine chose next", whole.send(text(0, 10)).cached, 0)
+	rig.Equal(t, "the hit on the rank that the engine chose next", whole.send(text(0, 10)).cached, 0)
 }

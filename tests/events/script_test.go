@@ -6,6 +6,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/wire/kvevent"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // script publishes what a test says, for an engine that publishes nothing itself.
@@ -17,8 +18,8 @@ type script struct {
 
 func startScript(t *testing.T, options ...option) *script {
 	p, err := kvevent.NewPublisher(kvevent.PublisherConfig{Endpoint: freePort(), ReplayEndpoint: freePort()})
-	must(t, err)
-	background(t, func(ctx context.Context) error {
+	rig.Must(t, err)
+	rig.Background(t, func(ctx context.Context) error {
 		p.Run(ctx)
 		return nil
 	})
@@ -32,9 +33,9 @@ func (s *script) follow(adjust func(*config.Config), others ...*engine) *gateway
 	t := s.engine.t
 	g := startGateway(t, adjust, append([]*engine{s.engine}, others...)...)
 	g.awaitExact()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
 	defer cancel()
-	must(t, s.AwaitSubscribers(ctx, 1))
+	rig.Must(t, s.AwaitSubscribers(ctx, 1))
 	return g
 }
 

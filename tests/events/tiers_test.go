@@ -8,6 +8,7 @@ import (
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
 	"github.com/inferrail/inferrail/internal/wire/kvevent"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestEachTierIsMirrored(t *testing.T) {
@@ -28,7 +29,7 @@ func TestEachTierIsMirrored(t *testing.T) {
 				} else {
 					g.mirrorsAll(r)
 					held, a := e.cache(0).match(r), g.send(r)
-					equal(t, "the prediction", a.predicted, a.cached)
+					rig.Equal(t, "the prediction", a.predicted, a.cached)
 					fromBelow += held.CPU + held.Disk
 				}
 			}
@@ -64,7 +65,7 @@ func TestTiersArePricedByBothCostPolicies(t *testing.T) {
 			asItIs, prices := func(*config.CostModel) {}, config.Default().Routing.CostModel
 
 			x := start(asItIs, cold, disk, cpu, gpu).explain(prompts[0])
-			equal(t, "the winner", x.Winner, "r3")
+			rig.Equal(t, "the winner", x.Winner, "r3")
 			for i, want := range []struct {
 				match
 				load float64
@@ -76,12 +77,12 @@ func TestTiersArePricedByBothCostPolicies(t *testing.T) {
 
 			// A disk that is slower than recomputing is priced as no hit at all.
 			x = start(func(c *config.CostModel) { c.DiskLoadTokenSecs = 0.01 }, cold, disk).explain(prompts[0])
-			equal(t, "the estimate with a slow disk", x.Replicas[1].Estimate, x.Replicas[0].Estimate)
+			rig.Equal(t, "the estimate with a slow disk", x.Replicas[1].Estimate, x.Replicas[0].Estimate)
 
 			a := start(asItIs, cold, disk, cpu).send(prompts[1])
-			equal(t, "with a CPU hit on offer", fmt.Sprint(a.replica, a.predicted, a.cached), fmt.Sprint("r2", tokens, tokens))
+			rig.Equal(t, "with a CPU hit on offer", fmt.Sprint(a.replica, a.predicted, a.cached), fmt.Sprint("r2", tokens, tokens))
 			a = start(asItIs, cold, disk).send(prompts[2])
-			equal(t, "with a disk hit on offer", fmt.Sprint(a.replica, a.predicted, a.cached), fmt.Sprint("r1", tokens, tokens))
+			rig.Equal(t, "with a disk hit on offer", fmt.Sprint(a.replica, a.predicted, a.cached), fmt.Sprint("r1", tokens, tokens))
 		})
 	}
 }
@@ -143,7 +144,7 @@ func TestAHybridModelResumesOnlyWhereAllGroupsCan(t *testing.T) {
 
 			s.say(inGroup(0, "", removed("GPU", 4)))
 			g.believes(0, r, match{GPU: 2 * large})
-			equal(t, "blocks of full attention", g.index()[0].Blocks, 4)
+			rig.Equal(t, "blocks of full attention", g.index()[0].Blocks, 4)
 			s.say(inGroup(2, "", removed("GPU", 2)))
 			g.believes(0, r, match{})
 		})
@@ -173,7 +174,7 @@ func TestCopiesAreCountedAndACPUCopyOutlivesTheGPUs(t *testing.T) {
 	g.await(0, "to apply both batches", func(t target) bool { return t.Events.Batches == 2 && t.CPUBlocks == 1 })
 	s.say(stored("GPU", text(2, large/block), large, 50))
 	g.believes(0, text(2, large/block), match{GPU: large})
-	equal(t, "with one of two copies left", g.explain(r).Replicas[0].match, match{GPU: 2 * large})
+	rig.Equal(t, "with one of two copies left", g.explain(r).Replicas[0].match, match{GPU: 2 * large})
 	s.say(removed("GPU", 2), removed("GPU", 1))
 	g.believes(0, r, match{CPU: large})
 	s.say(placeholder("STORAGE", 2)) // a copy may be complete only after the GPU has let go
@@ -217,6 +218,6 @@ func TestAStrangeEventCorruptsNothingElse(t *testing.T) {
 		g.believes(0, marker, match{GPU: block})
 		target := g.index()[0]
 		got := fmt.Sprint(target.Mode, target.Blocks, target.CPUBlocks, g.explain(kept).Replicas[0].match, g.explain(other).Replicas[0].match)
-		equal(t, fmt.Sprintf("after %+v", strange), got, fmt.Sprint("exact", 11+i, 0, match{GPU: 10 * block}, match{}))
+		rig.Equal(t, fmt.Sprintf("after %+v", strange), got, fmt.Sprint("exact", 11+i, 0, match{GPU: 10 * block}, match{}))
 	}
 }

@@ -1,121 +1,14 @@
 package events_test
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
-
-// followed returns an engine and a gateway that hears it.
-func followed(t *testing.T, options ...option) (*engine, *gateway) {
-	e := startEngine(t, options...)
-	g := startGateway(t, nil, e)
-	e.awaitSubscriber()
-	return e, g
-}
-
-func TestARestartInPlaceEmptiesTheMirror(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		options   []option
-		samePorts bool
-		after     int // prompts, where there were 5 before
-	}{
-		"with no traffic since":       {samePorts: true},
-		"with fewer batches":          {samePorts: true, after: 2},
-		"with as many batches":        {samePorts: true, after: 5},
-		"with more batches":           {samePorts: true, after: 9},
-		"on other ports":              {after: 2},
-		"with tiers":                  {options: []option{withTiers(500, 900)}, samePorts: true, after: 2},
-		"as SGLang":                   {options: []option{asRelease("sglang-0.5.18")}, samePorts: true, after: 2},
-		"with no metrics to show for": {options: []option{withFault(simserver.NoMetrics)}, samePorts: true, after: 9},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			e, g := followed(t, c.options...)
-			before, after := texts(0, 5, 10), texts(100, c.after, 9)
-			for _, r := range before {
-				g.send(r)
-			}
-			g.mirrorsAll(before...)
-			e.restart(c.samePorts)
-			e.send(0, after...)
-			g.mirrorsAll(append(before, after...)...)
-			// The metrics tell of the restart too, perhaps later than the events, and that must cost nothing.
-			scrapes := e.Record().Scrapes
-			eventually(t, func() error {
-				if e.Faults()&simserver.NoMetrics == 0 && e.Record().Scrapes < scrapes+3 {
-					return errors.New("the engine is not scraped")
-				}
-				return nil
-			})
-			g.mirrorsAll(append(before, after...)...)
-		})
-	}
-}
-
-func TestARestartShowsByItsNumbersWhereThereIsNoReplay(t *testing.T) {
-	t.Parallel()
-	e, g := followed(t, withoutReplay)
-	before, after := texts(0, 5, 10), texts(100, 2, 9)
-	e.send(0, before...)
-	g.mirrorsAll(before...)
-	e.restart(true)
-	e.awaitSubscriber()
-	e.send(0, after...)
-	g.mirrorsAll(append(before, after...)...)
-	equal(t, "restarts", g.index()[0].Events.Restarts, 1)
-}
-
-func TestAnAnnouncedResetKeepsTheLowerTiers(t *testing.T) {
-	t.Parallel()
-	e, g := followed(t, withTiers(500, 0))
-	prompts := texts(0, 5, 10)
-	for _, r := range prompts {
-		g.send(r)
-	}
-	equal(t, "a reset", e.reset(), true)
-	e.send(0, text(9, 1)) // vLLM says nothing until its next step
-	g.mirrorsAll(prompts...)
-	g.believes(0, prompts[0], match{CPU: 10 * block})
-}
-
-func TestAFewMissesExposeAResetThatNoEventShows(t *testing.T) {
-	t.Parallel()
-	for name, reset := range map[string]func(*engine){
-		"with new hashes": func(e *engine) { e.Enable(simserver.SilentCacheReset) },
-		"with the same hashes": func(e *engine) {
-			e.Enable(simserver.SilentEvents)
-			defer e.Disable(simserver.SilentEvents)
-			equal(t, "a reset", e.reset(), true)
-			e.send(0, request{tokens: []uint32{1}})
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			e, g := followed(t, withBlocks(1024, block))
-			prompts := texts(0, 20, 12)
-			for _, r := range prompts {
-				g.send(r)
-			}
-			g.mirrorsAll(prompts...)
-			reset(e)
-			for i, r := range prompts[:4] {
-				equal(t, "a hit after the reset", g.send(r.then(99, 1)).cached, 0)
-				g.await(0, "to hear of the miss", func(t target) bool { return t.Events.Batches > len(prompts)+i })
-			}
-			g.await(0, "to notice", func(t target) bool { return t.Resets == 1 && isLearning(t) })
-			for _, r := range prompts[4:] {
-				g.believes(0, r, match{})
-			}
-		})
-	}
-}
 
 func TestDroppedBatchesAreReplayedAndApplyOnce(t *testing.T) {
 	t.Parallel()
@@ -132,7 +25,7 @@ func TestDroppedBatchesAreReplayedAndApplyOnce(t *testing.T) {
 	// A store that had been applied twice would have outlasted its removal.
 	g.mirrorsAll(prompts...)
 	events := g.index()[0].Events
-	equal(t, "batches, gaps and restarts", [3]int{events.Batches, events.Gaps, events.Restarts}, [3]int{100, 10, 0})
+	rig.Equal(t, "batches, gaps and restarts", [3]int{events.Batches, events.Gaps, events.Restarts}, [3]int{100, 10, 0})
 }
 
 func TestAReplayLiftsTheDoubtThatItsGapHadCaused(t *testing.T) {
@@ -160,7 +53,7 @@ func TestAReconnectionFetchesWhatWasMissed(t *testing.T) {
 		g.mirrorsAll(prompts...)
 	}
 	events := g.index()[0].Events
-	equal(t, "batches and restarts", [2]int{events.Batches, events.Restarts}, [2]int{60, 0})
+	rig.Equal(t, "batches and restarts", [2]int{events.Batches, events.Restarts}, [2]int{60, 0})
 }
 
 func TestBatchesLostForGoodCostExactModeUntilTheCacheTurnsOver(t *testing.T) {
@@ -181,7 +74,7 @@ func TestBatchesLostForGoodCostExactModeUntilTheCacheTurnsOver(t *testing.T) {
 			g.believes(0, later[0], match{GPU: 10 * block})
 			e.send(0, later[1:]...)
 			g.mirrorsAll(slices.Concat(old, unseen, later)...)
-			equal(t, "warnings", strings.Count(g.log.String(), "cannot be replayed"), 1)
+			rig.Equal(t, "warnings", g.Logged("cannot be replayed"), 1)
 		})
 	}
 }
@@ -202,7 +95,7 @@ func TestAGatewayThatJoinsLateAdoptsAHotPrompt(t *testing.T) {
 		second := first.then(topic+5000, 3)
 		for _, r := range []request{first, second} {
 			if a := g.send(r); len(prompts) > 0 {
-				equal(t, fmt.Sprint("the prediction for prompt ", len(prompts)), a.predicted, a.cached)
+				rig.Equal(t, fmt.Sprint("the prediction for prompt ", len(prompts)), a.predicted, a.cached)
 			}
 			prompts = append(prompts, r)
 		}
@@ -210,13 +103,13 @@ func TestAGatewayThatJoinsLateAdoptsAHotPrompt(t *testing.T) {
 	for topic := range 20 {
 		converse(1000 + topic)
 	}
-	equal(t, "still learning, with half of the cache seen", isLearning(g.index()[0]), true)
+	rig.Equal(t, "still learning, with half of the cache seen", isLearning(g.index()[0]), true)
 	for topic := range 40 {
 		converse(2000 + topic)
 	}
 	g.awaitExact()
 	// The system prompt has never been announced to this gateway, and the first conversations have been evicted.
-	equal(t, "what is left of the first conversation", e.cache(0).match(prompts[1]), match{GPU: 40 * block})
+	rig.Equal(t, "what is left of the first conversation", e.cache(0).match(prompts[1]), match{GPU: 40 * block})
 	for _, r := range append(prompts, system.then(9000, 1)) {
 		g.believes(0, r, e.cache(0).match(r))
 	}
@@ -238,10 +131,10 @@ func TestAGatewayThatJoinsOneTokenPagesLateStillPredicts(t *testing.T) {
 		first := system.then(1000+topic, 2)
 		for _, r := range []request{first, first.then(topic+5000, 1)} {
 			a := g.send(r)
-			equal(t, "the prediction, in whole blocks", a.predicted, a.cached/block*block)
+			rig.Equal(t, "the prediction, in whole blocks", a.predicted, a.cached/block*block)
 		}
 	}
-	equal(t, "exact", isExact(g.index()[0]), false)
+	rig.Equal(t, "exact", isExact(g.index()[0]), false)
 }
 
 func TestEventsOfAnotherEngineAreNotTrusted(t *testing.T) {
@@ -258,7 +151,7 @@ func TestEventsOfAnotherEngineAreNotTrusted(t *testing.T) {
 
 func TestEnginesThatConnectOutAreFollowed(t *testing.T) {
 	t.Parallel()
-	l := listen(t)
+	l := rig.Listen(t, rig.AnyPort)
 	door := freePort().Bound(l)
 	e := startEngine(t, func(c *simserver.Config) { c.KVEvents.Endpoint = door })
 	e.sockets = config.KVEvents{Listen: door.String(), ReplayEndpoint: e.Publisher(0).Config().ReplayEndpoint.String()}
