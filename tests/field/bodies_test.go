@@ -50,7 +50,7 @@ func TestBodiesReachTheEngineAsTheyWereWritten(t *testing.T) {
 				"added":   {with(""), strings.Replace(with(""), "{", `{"model":"m",`, 1)},
 			} {
 				sent := request{name: named(name, how), path: r.path, body: c.sent}
-				if !g.serve(sent).served() {
+				if !served(g.serve(sent)) {
 					continue
 				}
 				if v := f.only(sent.name); v.body != c.want || r.path != "" && v.path != r.path {
@@ -72,16 +72,16 @@ func TestEnginesErrorsComeBackUnchanged(t *testing.T) {
 			}))
 			g := start(t, f, protocol)
 			for _, stream := range []bool{whole, streamed} {
-				if got := g.do(chat("refused", stream)); got.status != status || got.body != flat || got.header.Get("Retry-After") != "17" {
-					t.Errorf("a %d came back as %v with %v", status, got, got.header)
+				if got := g.do(chat("refused", stream)); got.Status != status || got.Body != flat || got.Header.Get("Retry-After") != "17" {
+					t.Errorf("a %d came back as %v with %v", status, got, got.Header)
 				}
 			}
 			f.set(doing(func(c *call) { c.failWithin(status) }))
 			want := "data: " + engineError(status) + "\n\n" + doneEvent
-			if got := g.do(chat("within", streamed)); got.status != http.StatusOK || got.body != want || got.err != nil {
+			if got := g.do(chat("within", streamed)); got.Status != http.StatusOK || got.Body != want || got.Err != nil {
 				t.Errorf("a %d within a stream came back as %v", status, got)
 			}
-			g.stop()
+			g.Stop()
 		}
 	})
 }

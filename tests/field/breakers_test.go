@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestRefusalsAndBackpressureEjectNobody(t *testing.T) {
@@ -23,7 +24,7 @@ func TestRefusalsAndBackpressureEjectNobody(t *testing.T) {
 		}))
 		g := start(t, f)
 		for i := range n {
-			if got := g.do(chat(named("long", i), i%2 == 0, message("user", text(i, 1000)))); got.status != status || got.body != engineError(status) {
+			if got := g.do(chat(named("long", i), i%2 == 0, rig.Message("user", text(i, 1000)))); got.Status != status || got.Body != engineError(status) {
 				t.Fatalf("got %v", got)
 			}
 		}
@@ -56,7 +57,7 @@ func TestRetriesDoNotMultiplyAnOverload(t *testing.T) {
 		const slots, waves = 4, 20
 		f := newFleet(t, 3)
 		g := start(t, f)
-		capacity, served := slots*len(f), 0
+		capacity, answered := slots*len(f), 0
 		for wave := range waves {
 			finish := newGate()
 			var accepted, turnedAway atomic.Int64
@@ -75,20 +76,20 @@ func TestRetriesDoNotMultiplyAnOverload(t *testing.T) {
 			}
 			wait := g.background(func() {
 				spread(2*capacity, 2*capacity, func(i int) {
-					if got := g.do(chat(named(wave, i), streamed)); !got.served() {
-						if turnedAway.Add(1); got.body != engineError(status) {
+					if got := g.do(chat(named(wave, i), streamed)); !served(got) {
+						if turnedAway.Add(1); got.Body != engineError(status) {
 							t.Errorf("got %v", got)
 						}
 					}
 				})
 			})
-			eventually(t, "the wave is dealt with", func() bool { return int(accepted.Load()+turnedAway.Load()) == 2*capacity })
+			rig.Eventually(t, "the wave is dealt with", func() bool { return int(accepted.Load()+turnedAway.Load()) == 2*capacity })
 			finish.open()
 			wait()
-			served += int(accepted.Load())
+			answered += int(accepted.Load())
 		}
 		requests, attempts := 2*capacity*waves, len(f.seen(""))
-		if t.Logf("%d requests, %d attempts, %d served", requests, attempts, served); 100*attempts > 120*requests || 100*served < 80*capacity*waves {
+		if t.Logf("%d requests, %d attempts, %d served", requests, attempts, answered); 100*attempts > 120*requests || 100*answered < 80*capacity*waves {
 			t.Errorf("want at most 1.2 attempts a request, and most of %d slots used", capacity*waves)
 		}
 		g.ejectedNobody()
@@ -120,11 +121,11 @@ func TestALethalBodyCannotTakeThePool(t *testing.T) {
 			}))
 			g := start(t, f)
 			g.serveMany("before", 20)
-			var got response
+			var got rig.Response
 			for range 6 { // as an SDK would retry
 				got = g.do(chat("poison", stream))
 			}
-			if refused(t, got, http.StatusUnprocessableEntity, "died"); deaths.Load() != 2 {
+			if rig.Refused(t, got, http.StatusUnprocessableEntity, "died"); deaths.Load() != 2 {
 				t.Errorf("it killed %d engines, want 2", deaths.Load())
 			}
 			g.serveMany("after", 30)
@@ -140,17 +141,17 @@ func TestABodyThatEveryEngineFailsEjectsAtMostHalf(t *testing.T) {
 	g := start(t, f)
 	most := 0
 	for i := range 40 {
-		if got := g.do(chat(named("failing", i), whole)); got.body != engineError(http.StatusBadGateway) {
+		if got := g.do(chat(named("failing", i), whole)); got.Body != engineError(http.StatusBadGateway) {
 			t.Fatalf("got %v", got)
 		}
-		most = max(most, len(slices.DeleteFunc(g.replicas(), func(r replica) bool { return r.State != "ejected" })))
+		most = max(most, len(slices.DeleteFunc(g.Replicas(), func(r rig.Replica) bool { return r.State != "ejected" })))
 	}
 	if most != len(f)/2 {
 		t.Errorf("%d of %d were ejected at once, want half", most, len(f))
 	}
 	f.set(doing((*call).answer))
 	g.serveMany("after", 10)
-	eventually(t, "every engine is back", func() bool {
+	rig.Eventually(t, "every engine is back", func() bool {
 		g.serveMany("back", 4)
 		return !slices.Contains(f.counts("back"), 0)
 	})
@@ -166,13 +167,13 @@ func TestCapsNeverOvershoot(t *testing.T) {
 		var turnedAway atomic.Int64
 		wait := g.background(func() {
 			spread(n, n, func(i int) {
-				if got := g.do(chat(named(i), streamed)); !got.served() {
+				if got := g.do(chat(named(i), streamed)); !served(got) {
 					turnedAway.Add(1)
-					refused(t, got, http.StatusServiceUnavailable, "max_concurrency or max_pending")
+					rig.Refused(t, got, http.StatusServiceUnavailable, "max_concurrency or max_pending")
 				}
 			})
 		})
-		eventually(t, "each is sent or refused", func() bool { return int(turnedAway.Load())+len(f.seen("")) == n })
+		rig.Eventually(t, "each is sent or refused", func() bool { return int(turnedAway.Load())+len(f.seen("")) == n })
 		finish.open()
 		if wait(); f[0].mostRunning.Load() != limit || f[1].mostRunning.Load() != limit {
 			t.Errorf("the engines had %d and %d at once, want %d", f[0].mostRunning.Load(), f[1].mostRunning.Load(), limit)

@@ -1,18 +1,15 @@
 package field_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"math/big"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/inferrail/inferrail/tests/certs"
 )
 
 func TestRequestsAroundTheEnginesIdleTimeoutSucceed(t *testing.T) {
@@ -77,18 +74,12 @@ func TestConnectionsTrackConcurrency(t *testing.T) {
 	g.ejectedNobody()
 }
 
-// certificate returns a server's self-signed identity for the group's host, and the PEM by which to trust it.
+// certificate returns a server's identity for the group's host, from an authority of its own, and that one's PEM.
 func certificate() (habit, string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(err)
-	template := &x509.Certificate{
-		SerialNumber: big.NewInt(1), DNSNames: []string{groupHost}, IsCA: true, BasicConstraintsValid: true,
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
-	must(err)
-	identity := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}, NextProtos: []string{"h2", "http/1.1"}}
-	return func(h *habits) { h.tls = identity }, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+	ca := certs.NewCA("ca")
+	own := ca.Issue("engine", func(c *x509.Certificate) { c.DNSNames, c.IPAddresses = []string{groupHost}, nil })
+	identity := &tls.Config{Certificates: []tls.Certificate{own.Certificate}, NextProtos: []string{"h2", "http/1.1"}}
+	return func(h *habits) { h.tls = identity }, ca.PEM
 }
 
 func TestHTTPSEnginesAreTrustedByTheCAFileAlone(t *testing.T) {
@@ -105,7 +96,7 @@ func TestHTTPSEnginesAreTrustedByTheCAFileAlone(t *testing.T) {
 		if v := f.only("secure-0"); len(f[1].seen("")) > 0 || v.host != groupHost+":"+d.port || f[0].scrapes.Load() == 0 {
 			t.Errorf("requests went to %v as %s, with %d scrapes", f.counts(""), v.host, f[0].scrapes.Load())
 		}
-		eventually(t, "the log blames the certificate", func() bool { return g.logged("certificate") > 0 })
+		g.AwaitLog("certificate")
 		if proxied.Load() > 0 {
 			t.Error("HTTPS_PROXY diverted a request")
 		}
@@ -145,10 +136,10 @@ func TestEachEngineGetsItsOwnKeyAndNobodyElseDoes(t *testing.T) {
 				t.Errorf("%s refused %d requests, and got %d", e.id, e.unauthorized.Load(), len(visits))
 			}
 		}
-		if g.logged("api_key_file") == 0 {
+		if g.Logged("api_key_file") == 0 {
 			t.Error("the log does not say how to fix the wrong key")
 		}
-		if listing := g.get("/admin/replicas"); listing.status != http.StatusOK || strings.Contains(listing.body+g.log.String(), "secret-") {
+		if listing := g.get("/admin/replicas"); listing.Status != http.StatusOK || strings.Contains(listing.Body+g.Log(), "secret-") {
 			t.Errorf("a key is in the log or in %v", listing)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func withLargeSlowPages() habit {
@@ -26,7 +27,7 @@ func TestScrapesOfALargeFleetStayWithinABudget(t *testing.T) {
 	}
 	began := time.Now()
 	g := launch(t, f)
-	eventually(t, "the engines are scraped three times each", func() bool { return scrapes() >= 3*int64(len(f)) })
+	rig.Eventually(t, "the engines are scraped three times each", func() bool { return scrapes() >= 3*int64(len(f)) })
 	g.serveMany("beside", 20)
 	// Two scrapes of each come at the start. Then ten a second of 500 such pages would be 1.5 GB; 250 pages are 77 MB.
 	if n := scrapes(); float64(n) > 2*float64(len(f))+250*time.Since(began).Seconds() {
@@ -39,7 +40,7 @@ func TestAnEngineWithASlowPageIsScrapedLess(t *testing.T) {
 	f := newFleet(t, 1, withMetrics, func(h *habits) { h.pageDuration = 200 * time.Millisecond })
 	began := time.Now()
 	start(t, f)
-	eventually(t, "it is scraped five times", func() bool { return f[0].scrapes.Load() >= 5 })
+	rig.Eventually(t, "it is scraped five times", func() bool { return f[0].scrapes.Load() >= 5 })
 	if took := time.Since(began); took < 3*time.Second {
 		t.Errorf("it was kept rendering its page for 1 s in %v", took)
 	}
@@ -60,17 +61,17 @@ func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
 	send := func(round, n int) {
 		spread(n, 4, func(i int) {
 			unique := strings.ReplaceAll(text(named(round, i), 200), " ", "_")
-			g.serve(chat("distinct", i%2 == 0, message("user", unique)).with("X-Session-Id", unique, "X-Request-Id", unique[:100]))
+			g.serve(chat("distinct", i%2 == 0, rig.Message("user", unique)).with("X-Session-Id", unique, "X-Request-Id", unique[:100]))
 			if i%2 == 0 {
-				refused(t, g.do(chatWith(unique, "model")), http.StatusNotFound, "does not exist")
+				rig.Refused(t, g.do(chatWith(unique, "model")), http.StatusNotFound, "does not exist")
 			} else {
-				refused(t, g.do(request{path: "/" + unique}), http.StatusNotFound, "no route")
+				rig.Refused(t, g.do(request{path: "/" + unique}), http.StatusNotFound, "no route")
 			}
 		})
-		g.awaitIdle()
+		g.AwaitIdle()
 	}
-	send(0, g.config.Observability.RecentDecisions+100) // enough to fill those, and the engines' caches
-	series := len(g.series("inferrail_"))
+	send(0, g.Config.Observability.RecentDecisions+100) // enough to fill those, and the engines' caches
+	series := len(g.Series("inferrail_"))
 	before := liveHeap()
 	send(1, batch)
 	// The allowance is for buffers of connections. Keeping a name or a prompt takes 800 bytes a request.
@@ -79,7 +80,7 @@ func TestDistinctPromptsAndNamesLeaveNothingBehind(t *testing.T) {
 	} else {
 		t.Logf("the heap grew by %d bytes", grown)
 	}
-	if now := len(g.series("inferrail_")); now != series || now == 0 {
+	if now := len(g.Series("inferrail_")); now != series || now == 0 {
 		t.Errorf("%d series became %d", series, now)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestCountsEndAtZeroHoweverRequestsEnd(t *testing.T) { hurried(t, 2*silenceFactor, endEveryWay) }
@@ -57,7 +58,7 @@ func endEveryWay(t testing.TB, factor float64) {
 		for i := 0; !closed(storm.opened) || i%len(upsets) != 0; i++ {
 			upsets[i%len(upsets)]()
 			for range 4 {
-				for _, r := range g.replicas() {
+				for _, r := range g.Replicas() {
 					if r.InFlight < 0 || r.Waiting < 0 || r.QueuedSecs < 0 {
 						t.Errorf("a count is negative: %+v", r)
 					}
@@ -78,7 +79,7 @@ func endEveryWay(t testing.TB, factor float64) {
 		case 0:
 			r.body = r.body[:len(r.body)/2]
 		case 1:
-			r.body = chatBody("unknown", whole)
+			r.body = rig.ChatBody("unknown", whole)
 		case 2, 3:
 			defer time.AfterFunc(time.Duration(random.IntN(2000))*time.Microsecond, leave).Stop()
 		}
@@ -91,8 +92,8 @@ func endEveryWay(t testing.TB, factor float64) {
 			t.Errorf("no request ended in way %d", i)
 		}
 	}
-	g.awaitIdle()
-	eventually(t, "the engines are idle", func() bool { return !slices.ContainsFunc(f, func(e *engine) bool { return e.running.Load() > 0 }) })
+	g.AwaitIdle()
+	rig.Eventually(t, "the engines are idle", func() bool { return !slices.ContainsFunc(f, func(e *engine) bool { return e.running.Load() > 0 }) })
 
 	g.awaitMembers(f...)
 	full := newGate()
@@ -113,14 +114,14 @@ func fillsExactly(g *gateway, f fleet, e *engine, limit int) {
 	ctx, leave := context.WithCancel(g.clients)
 	defer leave()
 	// Streams that wait in the router, or find the engine out after a slow probe, are sent again.
-	eventually(g.t, e.id+" takes as many streams as its cap allows", func() bool {
+	rig.Eventually(g.T, e.id+" takes as many streams as its cap allows", func() bool {
 		for range limit - int(e.running.Load()) - g.waiting() {
 			g.background(func() { g.doUntil(ctx, chat("fill", streamed)) })
 		}
 		return e.running.Load() >= int64(limit) && len(e.seen("fill")) >= limit
 	})
-	refused(g.t, g.do(chat("over", streamed)), http.StatusServiceUnavailable, "")
+	rig.Refused(g.T, g.do(chat("over", streamed)), http.StatusServiceUnavailable, "")
 	if n := e.running.Load(); n != int64(limit) {
-		g.t.Errorf("%s has %d streams, over its cap of %d", e.id, n, limit)
+		g.T.Errorf("%s has %d streams, over its cap of %d", e.id, n, limit)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const groupHost = "engines.inferrail.test"
@@ -40,14 +42,14 @@ func newGroup(t testing.TB) *group {
 // engines starts engines that the group does not list yet.
 func (d *group) engines(n int, changes ...habit) (f fleet) {
 	for range n {
-		l, own := listen(d.port)
-		if !own && d.port != "0" {
-			l.Close()
+		host := rig.OwnHost()
+		if host == rig.Loopback && d.port != "0" {
 			d.t.Skip("this system has only one loopback address")
 		}
-		var host string
-		host, d.port, _ = net.SplitHostPort(l.Addr().String())
-		f = append(f, newEngine(d.t, fmt.Sprint("pods-", host, "-", d.port), l, changes...))
+		e := newEngine(d.t, "", net.JoinHostPort(host, d.port), changes...)
+		_, d.port, _ = net.SplitHostPort(e.addr)
+		e.id = fmt.Sprint("pods-", host, "-", d.port)
+		f = append(f, e)
 	}
 	return f
 }
@@ -116,10 +118,10 @@ func (d *group) answer(m *dnsmessage.Message) {
 
 // awaitMembers returns once the gateway lists these engines as healthy, and no others.
 func (g *gateway) awaitMembers(f ...*engine) {
-	g.t.Helper()
-	eventually(g.t, "membership converges", func() bool {
-		replicas := g.replicas()
-		return len(replicas) == len(f) && !slices.ContainsFunc(replicas, func(r replica) bool {
+	g.T.Helper()
+	rig.Eventually(g.T, "membership converges", func() bool {
+		replicas := g.Replicas()
+		return len(replicas) == len(f) && !slices.ContainsFunc(replicas, func(r rig.Replica) bool {
 			return !r.Healthy || len(r.Models) == 0 || r.Leaving || !slices.ContainsFunc(f, func(e *engine) bool { return e.id == r.ID })
 		})
 	})

@@ -10,13 +10,14 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // habits are how an engine acts. A test may change them while it runs.
@@ -48,7 +49,7 @@ func failing(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.Status
 
 // engine stands for vLLM, and shares no code with the gateway or the simulator. It has no metrics unless asked.
 type engine struct {
-	t        tb
+	t        rig.TB
 	id, addr string
 
 	probes, listings, scrapes, unauthorized atomic.Int64
@@ -75,21 +76,11 @@ type visit struct {
 	ended              chan struct{}
 }
 
-var hosts atomic.Uint32
+// ownAddress is one whose port nothing else can take while its server is down.
+func ownAddress() string { return rig.OwnHost() + ":0" }
 
-// listen gives each server a loopback address of its own where the system has many, so that no other can take its port
-// while it is down.
-func listen(port string) (l net.Listener, own bool) {
-	n := hosts.Add(1)
-	l, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:%s", 1+os.Getpid()%250, n/250%250, 1+n%250, port))
-	if own = err == nil; !own {
-		l, err = net.Listen("tcp", "127.0.0.1:0")
-		must(err)
-	}
-	return l, own
-}
-
-func newEngine(t tb, id string, l net.Listener, changes ...habit) *engine {
+func newEngine(t rig.TB, id, address string, changes ...habit) *engine {
+	l := rig.Listen(t, address)
 	e := &engine{t: t, id: id, addr: l.Addr().String()}
 	e.habits = habits{models: []string{"m"}, health: passing, infer: (*call).answer, kvBlocks: 1 << 18}
 	e.set(changes...)
@@ -255,10 +246,9 @@ func (e *engine) matching(wanted func(name string) bool) (found []*visit) {
 // fleet is engines named e0, e1 and so on.
 type fleet []*engine
 
-func newFleet(t tb, n int, changes ...habit) (f fleet) {
+func newFleet(t rig.TB, n int, changes ...habit) (f fleet) {
 	for i := range n {
-		l, _ := listen("0")
-		f = append(f, newEngine(t, fmt.Sprint("e", i), l, changes...))
+		f = append(f, newEngine(t, fmt.Sprint("e", i), ownAddress(), changes...))
 	}
 	return f
 }
@@ -304,7 +294,7 @@ func (f fleet) only(name string) *visit {
 // await returns once the engines have had n visits whose names start with prefix.
 func (f fleet) await(prefix string, n int) []*visit {
 	f[0].t.Helper()
-	eventually(f[0].t, fmt.Sprintf("the engines get %d of %q", n, prefix), func() bool { return len(f.seen(prefix)) >= n })
+	rig.Eventually(f[0].t, fmt.Sprintf("the engines get %d of %q", n, prefix), func() bool { return len(f.seen(prefix)) >= n })
 	return f.seen(prefix)
 }
 

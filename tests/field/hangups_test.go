@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // An engine is to see a hang-up within 100 ms. The limit leaves room for a busy machine, and is still far below any
@@ -28,7 +30,7 @@ func TestAHangUpReachesTheEngineAndCostsItNothing(t *testing.T) {
 		g := start(t, f, protocol)
 		for name, stage := range stages {
 			f.set(doing(stage.engine))
-			for i := range len(f) * g.config.Health.UnhealthyThreshold {
+			for i := range len(f) * g.Config.Health.UnhealthyThreshold {
 				r := chat(named(name, i, "call"), stage.stream)
 				ctx, leave := context.WithCancel(g.clients)
 				wait := g.background(func() {
@@ -42,10 +44,10 @@ func TestAHangUpReachesTheEngineAndCostsItNothing(t *testing.T) {
 					wait()
 				}
 				leave()
-				within(t, hangUpLimit, "the engine sees the hang-up of "+r.name, v.hungUp.Load)
+				rig.Within(t, hangUpLimit, "the engine sees the hang-up of "+r.name, v.hungUp.Load)
 			}
 		}
-		g.awaitIdle()
+		g.AwaitIdle()
 		f.ranNothingTwice()
 		g.ejectedNobody()
 	})
@@ -62,7 +64,7 @@ func TestAHangUpDuringTheUploadReachesNoEngine(t *testing.T) {
 		conn.Close()
 	}
 	g.serveMany("after", 1)
-	if g.stop(); len(f.seen("cut")) > 0 {
+	if g.Stop(); len(f.seen("cut")) > 0 {
 		t.Error("part of a body was sent on")
 	}
 }
@@ -74,9 +76,9 @@ func TestAHangUpDuringTheBackOffEndsTheRetries(t *testing.T) {
 	ctx, leave := context.WithCancel(g.clients)
 	g.background(func() { g.doUntil(ctx, chat("backing-off", streamed)) })
 	f.await("", 1)
-	g.awaitIdle()
+	g.AwaitIdle()
 	leave()
-	g.stop()
+	g.Stop()
 	f.only("backing-off")
 }
 
@@ -85,10 +87,10 @@ func TestAHangUpDuringTheBackOffEndsTheRetries(t *testing.T) {
 func prefillBehind(ctx context.Context, g *gateway, f fleet, name string, tokens int) (held bool, finish func()) {
 	prefilled := newGate()
 	f.set(prefillingUntil(prefilled))
-	ahead := g.background(func() { g.serve(chat(named("ahead", name), streamed, message("user", text(name, tokens)))) })
+	ahead := g.background(func() { g.serve(chat(named("ahead", name), streamed, rig.Message("user", text(name, tokens)))) })
 	f.await(named("ahead", name), 1)
 	behind := g.background(func() { g.doUntil(ctx, chat(named("behind", name), streamed)) })
-	eventually(g.t, "it is routed", func() bool {
+	rig.Eventually(g.T, "it is routed", func() bool {
 		held = g.waiting() == 1
 		return held || len(f.attempts(named("behind", name))) > 0
 	})
@@ -114,10 +116,10 @@ func TestAHangUpInTheRoutersQueueReachesNoEngine(t *testing.T) {
 		ctx, leave := context.WithCancel(g.clients)
 		held, finish := prefillBehind(ctx, g, f, named(round, "last"), 200_000)
 		leave()
-		within(t, hangUpLimit, "it is gone", func() bool { return g.waiting() == 0 })
+		rig.Within(t, hangUpLimit, "it is gone", func() bool { return g.waiting() == 0 })
 		if finish(); held {
-			g.awaitIdle()
-			if g.stop(); len(f.attempts(named("behind", round, "last"))) > 0 {
+			g.AwaitIdle()
+			if g.Stop(); len(f.attempts(named("behind", round, "last"))) > 0 {
 				t.Error("it was sent after its client had left")
 			}
 			return
@@ -143,10 +145,10 @@ func TestRequestsMayShareAnID(t *testing.T) {
 			}
 		}
 		leave()
-		eventually(t, "one of them has gone", func() bool { return g.inFlight() == n })
+		rig.Eventually(t, "one of them has gone", func() bool { return g.inFlight() == n })
 		arrived.open()
 		wait()
-		if g.awaitIdle(); len(f.seen("twin")) != n+1 {
+		if g.AwaitIdle(); len(f.seen("twin")) != n+1 {
 			t.Errorf("%d requests made %d attempts", n+1, len(f.seen("twin")))
 		}
 	})

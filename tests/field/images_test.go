@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func image(fill byte, size int) string {
@@ -20,13 +22,13 @@ func withImage(words, url string) string {
 func TestLargeImagesPassAndWeighAsImages(t *testing.T) {
 	f := newFleet(t, 2)
 	g := start(t, f, tokenizer("builtin:sim"))
-	small := g.explain(chat("small", whole, withImage("Look.", image('A', 100)))).PromptTokens
+	small := g.Explain(chat("small", whole, withImage("Look.", image('A', 100))).body).PromptTokens
 	for _, size := range []int{10 << 20, 30 << 20} {
 		r := chat(named(size), streamed, withImage("Look.", image('A', size)))
 		if g.serve(r); f.only(r.name).size != len(r.body) || f.only(r.name).sum != crc32.ChecksumIEEE([]byte(r.body)) {
 			t.Errorf("a body of %d bytes was changed", len(r.body))
 		}
-		if tokens := g.explain(r).PromptTokens; tokens > 2*small {
+		if tokens := g.Explain(r.body).PromptTokens; tokens > 2*small {
 			t.Errorf("an image of %d bytes counts as %d tokens, and a small one as %d", size, tokens, small)
 		}
 	}
@@ -39,17 +41,12 @@ func (filler) Read(p []byte) (int, error) { return len(p), nil }
 func TestAnOversizeBodyGetsAJSON413(t *testing.T) {
 	f := newFleet(t, 1)
 	g := start(t, f)
-	size := g.config.Server.MaxBodyBytes + 1
+	size := g.Config.Server.MaxBodyBytes + 1
 	for _, announced := range []int64{size, -1} {
-		req, err := http.NewRequestWithContext(g.clients, http.MethodPost, g.url+chatPath, io.LimitReader(filler{}, size))
+		req, err := http.NewRequestWithContext(g.clients, http.MethodPost, g.URL+rig.ChatPath, io.LimitReader(filler{}, size))
 		must(err)
 		req.ContentLength = announced
-		resp, err := g.client.Do(req)
-		if err != nil {
-			t.Fatal(err)
-		}
-		refused(t, readAll(resp), http.StatusRequestEntityTooLarge, "server.max_body_bytes")
-		resp.Body.Close()
+		rig.Refused(t, rig.Read(g.HTTP.Do(req)), http.StatusRequestEntityTooLarge, "server.max_body_bytes")
 	}
 	if len(f.seen("")) > 0 {
 		t.Error("it reached the engine")
@@ -64,12 +61,12 @@ func TestImagesKeepAffinityUpToTheFirstThatDiffers(t *testing.T) {
 		for i, e := range f {
 			var messages []string
 			for turn := range 6 {
-				asked := message("user", text(named(i, turn), 1000))
+				asked := rig.Message("user", text(named(i, turn), 1000))
 				if turn == 2 {
 					asked = withImage("What is on my screen?", image('A'+byte(i), 200<<10))
 				}
 				r := chat(named("turn", i, turn), whole, append(messages, asked)...)
-				if messages = append(messages, asked, message("assistant", "I see.")); turn == 0 {
+				if messages = append(messages, asked, rig.Message("assistant", "I see.")); turn == 0 {
 					g.through(e.id, func() { g.serve(r) })
 				} else if g.serve(r); f.only(r.name).engine != e {
 					t.Errorf("%s went to %s, want %s", r.name, f.only(r.name).engine.id, e.id)
@@ -79,7 +76,7 @@ func TestImagesKeepAffinityUpToTheFirstThatDiffers(t *testing.T) {
 
 		// One engine has all of the text after another image, and one has the right image and little of the text.
 		about := func(name string, fill byte, tokens int) request {
-			return chat(name, whole, withImage("Compare.", image('Z', 1000)+string(fill)), message("user", text("notes", tokens)))
+			return chat(name, whole, withImage("Compare.", image('Z', 1000)+string(fill)), rig.Message("user", text("notes", tokens)))
 		}
 		g.through("e0", func() { g.serve(about("other image", 'X', 8000)) })
 		g.through("e1", func() { g.serve(about("same image", 'Y', 1000)) })
@@ -96,7 +93,7 @@ func TestAnImagesURLIsNeverFetched(t *testing.T) {
 		g := start(t, all[:1], tokenizer(spec))
 		g.serve(chat("linked", whole, withImage("Look.", "http://"+all[1].addr+"/cat.png")))
 		// An engine that was asked for the tokens would fetch it too.
-		if g.stop(); !slices.Equal(all.counts(""), []int{1, 0}) {
+		if g.Stop(); !slices.Equal(all.counts(""), []int{1, 0}) {
 			t.Errorf("the engine and the image's host got %v requests", all.counts(""))
 		}
 	})

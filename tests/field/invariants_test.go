@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestNoPolicyRoutesToAnUnhealthyReplicaOrAnotherModel(t *testing.T) {
@@ -38,8 +39,8 @@ func TestNoPolicyRoutesToAnUnhealthyReplicaOrAnotherModel(t *testing.T) {
 					e.set(probed(passing))
 				}
 			}
-			eventually(t, "the gateway has heard", func() bool {
-				replicas := g.replicas()
+			rig.Eventually(t, "the gateway has heard", func() bool {
+				replicas := g.Replicas()
 				return !slices.ContainsFunc(f, func(e *engine) bool {
 					r := replicas[slices.Index(f, e)]
 					return r.Healthy != healthy[e] || r.Healthy && !slices.Equal(slices.Sorted(slices.Values(r.Models)), models[e])
@@ -49,14 +50,14 @@ func TestNoPolicyRoutesToAnUnhealthyReplicaOrAnotherModel(t *testing.T) {
 				sent++
 				fit := func(e *engine) bool { return healthy[e] && slices.Contains(models[e], model) }
 				// Few prompts, so that the engine which holds one is often the one that has fallen ill.
-				prompt := message("user", text(rapid.IntRange(0, 2).Draw(rt, "prompt"), 100))
-				got := g.do(request{name: named(sent), body: chatBody(model, rapid.Bool().Draw(rt, "stream"), prompt)})
+				prompt := rig.Message("user", text(rapid.IntRange(0, 2).Draw(rt, "prompt"), 100))
+				got := g.do(request{name: named(sent), body: rig.ChatBody(model, rapid.Bool().Draw(rt, "stream"), prompt)})
 				for _, v := range f.attempts(named(sent)) {
 					if !fit(v.engine) {
 						rt.Fatalf("%s chose %s", model, v.engine.id)
 					}
 				}
-				if possible := slices.ContainsFunc(f, fit); got.served() != possible || !possible && got.status != http.StatusServiceUnavailable {
+				if possible := slices.ContainsFunc(f, fit); served(got) != possible || !possible && got.Status != http.StatusServiceUnavailable {
 					rt.Fatalf("%s: got %v", model, got)
 				}
 			}
@@ -108,18 +109,18 @@ func TestAnEnginesBytesReachTheClientUnderAnyChunking(t *testing.T) {
 					time.Sleep(100 * time.Microsecond) // or the pieces would be read as one
 				}
 			}))
-			path := rapid.SampledFrom([]string{chatPath, "/v1/messages", "/v1/responses"}).Draw(rt, "path")
+			path := rapid.SampledFrom([]string{rig.ChatPath, "/v1/messages", "/v1/responses"}).Draw(rt, "path")
 			got := g.do(chat("any", rapid.Bool().Draw(rt, "stream")).to(path))
-			if got.status != status || got.body != want || got.err != nil || got.header.Get("Content-Type") != kind || len(got.header["X-Engine"]) != 2 {
-				rt.Fatalf("got %v with %v, want %d %.300q", got, got.header, status, want)
+			if got.Status != status || got.Body != want || got.Err != nil || got.Header.Get("Content-Type") != kind || len(got.Header["X-Engine"]) != 2 {
+				rt.Fatalf("got %v with %v, want %d %.300q", got, got.Header, status, want)
 			}
 		})
-		g.awaitIdle()
+		g.AwaitIdle()
 	})
 }
 
 var inferencePaths = []string{
-	chatPath, "/v1/completions", "/v1/messages", "/v1/messages/count_tokens", "/v1/responses", "/v1/embeddings", "/v1/rerank",
+	rig.ChatPath, "/v1/completions", "/v1/messages", "/v1/messages/count_tokens", "/v1/responses", "/v1/embeddings", "/v1/rerank",
 	"/v1/score", "/classify", "/tokenize", "/detokenize",
 }
 
@@ -161,20 +162,15 @@ func anyValue(rt *rapid.T, depth int) string {
 }
 
 // inPieces makes a request whose body has no announced length, and arrives as it is cut.
-func (g *gateway) inPieces(r request, pieces []string) response {
+func (g *gateway) inPieces(r request, pieces []string) rig.Response {
 	readers := make([]io.Reader, len(pieces))
 	for i, piece := range pieces {
 		readers[i] = strings.NewReader(piece)
 	}
-	req, err := http.NewRequestWithContext(g.clients, http.MethodPost, g.url+r.path, io.MultiReader(readers...))
+	req, err := http.NewRequestWithContext(g.clients, http.MethodPost, g.URL+r.path, io.MultiReader(readers...))
 	must(err)
 	req.Header.Set("X-Test-Name", r.name)
-	resp, err := g.client.Do(req)
-	if err != nil {
-		return response{err: err}
-	}
-	defer resp.Body.Close()
-	return readAll(resp)
+	return rig.Read(g.HTTP.Do(req))
 }
 
 func TestRequestBodiesReachTheEngineByteForByte(t *testing.T) {
@@ -193,14 +189,14 @@ func TestRequestBodiesReachTheEngineByteForByte(t *testing.T) {
 			sent++
 			r := request{name: named(sent), path: rapid.SampledFrom(inferencePaths).Draw(rt, "path")}
 			r.body = with(rapid.SampledFrom([]string{"m", "chat"}).Draw(rt, "model"))
-			var got response
+			var got rig.Response
 			if rapid.Bool().Draw(rt, "chunked") {
 				got = g.inPieces(r, cut(rt, r.body))
 			} else {
 				got = g.do(r)
 			}
 			visits := f.attempts(r.name)
-			if !got.served() || len(visits) != 1 {
+			if !served(got) || len(visits) != 1 {
 				rt.Fatalf("%s: got %v after %d attempts", r.body, got, len(visits))
 			}
 			if want := with("m"); visits[0].size != len(want) || len(want) <= keptBytes && visits[0].body != want {
@@ -237,13 +233,13 @@ func TestNoRequestHoweverMalformedGetsAGatewayFailure(t *testing.T) {
 					method: rapid.SampledFrom([]string{"POST", "POST", "POST", "POST", "GET", "PUT", "BREW"}).Draw(rt, "method"),
 					path:   rapid.SampledFrom(paths).Draw(rt, "path"), header: rapid.SampledFrom(headers).Draw(rt, "header"), body: string(body),
 				})
-				if got.err != nil || got.status >= 500 || got.header.Get("X-Request-Id") == "" ||
-					got.status >= 400 && (!json.Valid([]byte(got.body)) || !strings.Contains(got.body, `"message"`)) {
+				if got.Err != nil || got.Status >= 500 || got.Header.Get("X-Request-Id") == "" ||
+					got.Status >= 400 && (!json.Valid([]byte(got.Body)) || !strings.Contains(got.Body, `"message"`)) {
 					rt.Fatalf("got %v", got)
 				}
 			}
 		})
-		g.awaitIdle()
+		g.AwaitIdle()
 		g.ejectedNobody()
 	})
 }
@@ -276,11 +272,11 @@ func TestARequestSucceedsIfAHealthyReplicaIsWithinItsAttempts(t *testing.T) {
 			}
 			for i := range 2 {
 				r := chat(named("request", i), rapid.Bool().Draw(rt, "stream"))
-				if got := g.serve(r); strings.Contains(got.body, "error") || len(f[well:well+1].attempts(r.name)) != 1 {
+				if got := g.serve(r); strings.Contains(got.Body, "error") || len(f[well:well+1].attempts(r.name)) != 1 {
 					rt.Fatalf("got %v after attempts on %v", got, f.counts(r.name))
 				}
 			}
-			g.awaitIdle()
+			g.AwaitIdle()
 		})
 	})
 }

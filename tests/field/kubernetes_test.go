@@ -9,6 +9,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/feed/kube/kubetest"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // service is an API server with one Service, and the maker of its pods' engines.
@@ -21,8 +22,7 @@ func newService(t testing.TB) service { return service{t, kubetest.New(t)} }
 
 func (s service) engines(n int, changes ...habit) (f fleet) {
 	for i := range n {
-		l, _ := listen("0")
-		f = append(f, newEngine(s.t, fmt.Sprint("pods/vllm-", i), l, changes...))
+		f = append(f, newEngine(s.t, fmt.Sprint("pods/vllm-", i), ownAddress(), changes...))
 	}
 	return f
 }
@@ -84,7 +84,7 @@ func TestATerminatingPodFinishesItsStreamsAndGetsNoMore(t *testing.T) {
 	ending := podOf(f[0])
 	ending.Terminating = true
 	s.api.Set(podOf(f[1]), ending)
-	eventually(t, "it is leaving", func() bool { return g.replica(f[0]).Leaving })
+	rig.Eventually(t, "it is leaving", func() bool { return g.replica(f[0]).Leaving })
 	if g.serveMany("after", 20); len(f[0].seen("after")) > 0 || f[0].running.Load() != 3 {
 		t.Errorf("requests went to %v, and %d streams are left", f.counts("after"), f[0].running.Load())
 	}
@@ -100,7 +100,9 @@ func TestAPodThatIsNotReadyForAWhileKeepsItsConversations(t *testing.T) {
 	s := newService(t)
 	f := s.engines(3)
 	g := s.start(f[:1])
-	turn := func(name string, i int) request { return chat(named(name, i), whole, message("user", text(i, 4000))) }
+	turn := func(name string, i int) request {
+		return chat(named(name, i), whole, rig.Message("user", text(i, 4000)))
+	}
 	for i := range 8 {
 		g.serve(turn("first", i))
 	}
@@ -108,7 +110,7 @@ func TestAPodThatIsNotReadyForAWhileKeepsItsConversations(t *testing.T) {
 	busy, starting := podOf(f[0]), podOf(f[2])
 	busy.NotReady, starting.NotReady = true, true
 	s.api.Set(podOf(f[1]), starting, busy)
-	eventually(t, "it is set aside", func() bool { return g.replica(f[0]).Leaving })
+	rig.Eventually(t, "it is set aside", func() bool { return g.replica(f[0]).Leaving })
 	if g.serveMany("meanwhile", 20); len(f[1].seen("meanwhile")) != 20 || f[2].probes.Load() > 0 {
 		t.Errorf("requests went to %v, and a pod that was never ready got %d probes", f.counts("meanwhile"), f[2].probes.Load())
 	}
@@ -135,7 +137,7 @@ func TestAnAddressReusedByAPodOfAnotherModelGetsOnlyThatModel(t *testing.T) {
 		f[0].set(serving("other"))
 		s.api.Set(kubetest.Pod{Name: name, UID: "second", Address: f[0].addr}, podOf(f[1]))
 		f[0].id = "pods/" + name
-		eventually(t, "the other model is served", func() bool { return g.do(chatWith("other", "other")).served() })
+		rig.Eventually(t, "the other model is served", func() bool { return served(g.do(chatWith("other", "other"))) })
 		g.awaitMembers(f...)
 		g.serveMany("after", 30)
 		f.gotNoOtherModel()

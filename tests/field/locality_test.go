@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // agentTurn is a coding agent's Messages request. Each turn adds 30,000 tokens, has a new billing line, and marks only
@@ -21,7 +23,7 @@ func agentTurn(agent, turn int, user string) request {
 		b.WriteString(`{"role":"user","content":[{"type":"text","text":"` + text(named(agent, i), 0))
 		b.WriteString(corpus()[:(27_000+3000*min(i, 1))*bytesPerToken])
 		if i < turn {
-			b.WriteString(`"}]},` + message("assistant", "Done.") + ",")
+			b.WriteString(`"}]},` + rig.Message("assistant", "Done.") + ",")
 		}
 	}
 	b.WriteString(`"` + mark + `}]}]}`)
@@ -39,7 +41,7 @@ func TestAgentsStayWarmAsTheirConversationsGrow(t *testing.T) {
 				t.Errorf("the conversations began on %v", counts)
 			}
 			f[:2].set(func(h *habits) { h.kvUsage = 0.93 })
-			eventually(t, "the engines' memory is seen to be full", func() bool {
+			rig.Eventually(t, "the engines' memory is seen to be full", func() bool {
 				return g.replica(f[0]).Load.KVUsage > 0.9 && g.replica(f[1]).Load.KVUsage > 0.9
 			})
 			// The full engines are also the only ones with answers to generate. No prefill waits anywhere.
@@ -70,14 +72,14 @@ func TestAgentsStayWarmAsTheirConversationsGrow(t *testing.T) {
 
 // findTheirEngines puts conversation i on engine i, and checks that its next turn goes there of its own accord.
 func findTheirEngines(g *gateway, f fleet, prefix string, conversation func(i int, more ...string) string) {
-	g.t.Helper()
+	g.T.Helper()
 	for i, e := range f {
 		g.through(e.id, func() { g.serve(request{name: named(prefix, "first", i), body: conversation(i)}) })
 	}
 	for i, e := range f {
-		next := request{name: named(prefix, "next", i), body: conversation(i, message("assistant", "Yes."), message("user", "Go on."))}
+		next := request{name: named(prefix, "next", i), body: conversation(i, rig.Message("assistant", "Yes."), rig.Message("user", "Go on."))}
 		if g.serve(next); f.only(next.name).engine != e {
-			g.t.Errorf("%s went to %s, want %s", next.name, f.only(next.name).engine.id, e.id)
+			g.T.Errorf("%s went to %s, want %s", next.name, f.only(next.name).engine.id, e.id)
 		}
 	}
 }
@@ -85,15 +87,15 @@ func findTheirEngines(g *gateway, f fleet, prefix string, conversation func(i in
 func TestTurnsFindTheirEngineWhateverTheTokenizerSees(t *testing.T) {
 	conversations := map[string]func(i int, more ...string) string{
 		"tools": func(i int, more ...string) string {
-			body := chatBody("m", whole, append([]string{message("user", text("task", 2000))}, more...)...)
+			body := rig.ChatBody("m", whole, append([]string{rig.Message("user", text("task", 2000))}, more...)...)
 			return fmt.Sprintf(`%s,"tools":[{"type":"function","function":{"name":"f","description":"%s"}}]}`, body[:len(body)-1], text(i, 200))
 		},
 		"late turns": func(i int, more ...string) string {
-			early := slices.Repeat([]string{message("user", text("question", 100)), message("assistant", text("answer", 100))}, 20)
-			return chatBody("m", whole, slices.Concat(early, []string{message("user", text(i, 1000))}, more)...)
+			early := slices.Repeat([]string{rig.Message("user", text("question", 100)), rig.Message("assistant", text("answer", 100))}, 20)
+			return rig.ChatBody("m", whole, slices.Concat(early, []string{rig.Message("user", text(i, 1000))}, more)...)
 		},
 		"the end of a long document": func(i int, more ...string) string {
-			return chatBody("m", whole, append([]string{message("user", text("document", 50_000)+text(i, 2000))}, more...)...)
+			return rig.ChatBody("m", whole, append([]string{rig.Message("user", text("document", 50_000)+text(i, 2000))}, more...)...)
 		},
 	}
 	// The engines count tokens in a way of their own, so any tokenizer is a wrong one.
@@ -116,13 +118,13 @@ func TestLongPromptsThatArriveAtOnceKeepTheirEngines(t *testing.T) {
 	const n = 32 / lighter
 	f := newFleet(t, 4, withMetrics)
 	g := start(t, f, tokenizer("builtin:sim"))
-	opening := func(i int) []string { return []string{message("user", text(i, 150_000))} }
+	opening := func(i int) []string { return []string{rig.Message("user", text(i, 150_000))} }
 	g.burst(f, "first", n, opening)
 	if counts := f.counts("first"); slices.Min(counts) < n/len(f)/2 {
 		t.Errorf("the prompts went to %v", counts)
 	}
 	g.burst(f, "next", n, func(i int) []string {
-		return append(opening(i), message("assistant", "Yes."), message("user", "Go on."))
+		return append(opening(i), rig.Message("assistant", "Yes."), rig.Message("user", "Go on."))
 	})
 	for i := range n {
 		if first, next := f.only(named("first", i)).engine, f.only(named("next", i)).engine; first != next {
@@ -139,10 +141,10 @@ func TestLastingDisagreementOnTokensIsCountedAndLoggedOnce(t *testing.T) {
 	g := start(t, f, tokenizer("builtin:sim"))
 	send := func(prefix string, n, extraTokens int) {
 		for i := range n {
-			r := chat(named(prefix, i), i%2 == 0, message("user", text(named(prefix, i), 20+i%16*12)))
-			counted.Store(int64(g.explain(r).PromptTokens + extraTokens))
+			r := chat(named(prefix, i), i%2 == 0, rig.Message("user", text(named(prefix, i), 20+i%16*12)))
+			counted.Store(int64(g.Explain(r.body).PromptTokens + extraTokens))
 			g.serve(r)
-			g.awaitIdle()
+			g.AwaitIdle()
 		}
 	}
 	if send("agreeing", 10, 0); g.model().Keys != "tokens" || g.model().Disagreed > 0 {
@@ -153,14 +155,14 @@ func TestLastingDisagreementOnTokensIsCountedAndLoggedOnce(t *testing.T) {
 		t.Errorf("the model is %+v", m)
 	}
 	want := []string{`inferrail_tokenizer_demoted_kinds{model="m"} 1`}
-	if got := g.series("inferrail_tokenizer_demoted_kinds"); !slices.Equal(got, want) {
+	if got := g.Series("inferrail_tokenizer_demoted_kinds"); !slices.Equal(got, want) {
 		t.Errorf("the metrics show %q, want %q", got, want)
 	}
-	if g.logged("keep differing") != 1 || g.logged("a constant +25 tokens") != 1 || g.logged("likely cause is another chat template") != 1 {
+	if g.Logged("keep differing") != 1 || g.Logged("a constant +25 tokens") != 1 || g.Logged("likely cause is another chat template") != 1 {
 		t.Error("want one line in the log, with the difference and its cause")
 	}
 	f.set(doing((*call).answer))
 	findTheirEngines(g, f, "afterwards", func(i int, more ...string) string {
-		return chatBody("m", whole, append([]string{message("user", text(i, 2000))}, more...)...)
+		return rig.ChatBody("m", whole, append([]string{rig.Message("user", text(i, 2000))}, more...)...)
 	})
 }

@@ -10,15 +10,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 )
@@ -65,40 +62,6 @@ func takeTurn(t *testing.T) {
 	t.Cleanup(turn.Unlock)
 }
 
-// tb is what testing.T and rapid.T have in common.
-type tb interface {
-	Helper()
-	Cleanup(func())
-	Failed() bool
-	Logf(string, ...any)
-	Errorf(string, ...any)
-	Fatalf(string, ...any)
-}
-
-const patience = time.Minute
-
-// within polls for a state that nothing announces. It counts its pauses instead of reading the clock, so a busy machine
-// stretches the limit as it does the gateway's work.
-func within(t tb, limit time.Duration, what string, holds func() bool) {
-	t.Helper()
-	for paused := time.Duration(0); paused < limit; {
-		if holds() {
-			return
-		}
-		pause := min(2*time.Millisecond+paused/2, 200*time.Millisecond) // dozens of tests poll at once
-		time.Sleep(pause)
-		paused += pause
-	}
-	if !holds() {
-		t.Fatalf("not within %v: %s", limit, what)
-	}
-}
-
-func eventually(t tb, what string, holds func() bool) {
-	t.Helper()
-	within(t, patience, what, holds)
-}
-
 // gate holds engines' work back until the test opens it.
 type gate struct {
 	opened chan struct{}
@@ -133,54 +96,8 @@ func spread(n, workers int, do func(i int)) {
 	all.Wait()
 }
 
-const bytesPerToken = 4
-
-var corpus = sync.OnceValue(func() string {
-	random, words := rand.New(rand.NewPCG(1, 2)), make([]byte, 1<<20)
-	for i := range words {
-		if words[i] = 'a' + byte(random.IntN(26)); i%bytesPerToken == 0 {
-			words[i] = ' '
-		}
-	}
-	return string(words)
-})
-
-// text returns about so many tokens, which no other topic's text starts with.
-func text(topic any, tokens int) string {
-	return fmt.Sprint(topic, ":", corpus()[:tokens*bytesPerToken])
-}
-
-func message(role, content string) string {
-	return `{"role":"` + role + `","content":"` + content + `"}`
-}
-
-func chatBody(model string, stream bool, messages ...string) string {
-	return fmt.Sprintf(`{"model":%q,"stream":%t,"messages":[%s]}`, model, stream, strings.Join(messages, ","))
-}
-
-// chat is a request to the model that engines serve unless told otherwise.
-func chat(name string, stream bool, messages ...string) request {
-	if len(messages) == 0 {
-		messages = []string{message("user", name)}
-	}
-	return request{name: name, body: chatBody("m", stream, messages...)}
-}
-
-func chatWith(model, name string) request {
-	return request{name: name, body: chatBody(model, false, message("user", name))}
-}
-
-func named(parts ...any) string {
-	return strings.ReplaceAll(strings.TrimSpace(fmt.Sprintln(parts...)), " ", "-")
-}
-
 func readString(r io.Reader, n int) (string, error) {
 	buffer := make([]byte, n)
 	n, err := io.ReadFull(r, buffer)
 	return string(buffer[:n]), err
 }
-
-const (
-	streamed = true
-	whole    = false
-)

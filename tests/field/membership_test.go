@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // directory is what tells a gateway of a group's engines.
@@ -30,9 +29,9 @@ func inEveryDirectory(t *testing.T, scenario func(t testing.TB, d directory, fac
 }
 
 func (g *gateway) awaitDiscoveryFailing(value int) {
-	g.t.Helper()
+	g.T.Helper()
 	want := []string{fmt.Sprint(`inferrail_discovery_failing{group="pods"} `, value)}
-	eventually(g.t, want[0], func() bool { return slices.Equal(g.series("inferrail_discovery_failing"), want) })
+	rig.Eventually(g.T, want[0], func() bool { return slices.Equal(g.Series("inferrail_discovery_failing"), want) })
 }
 
 func TestRollingEveryEngineLosesNoRequest(t *testing.T) {
@@ -48,7 +47,7 @@ func TestRollingEveryEngineLosesNoRequest(t *testing.T) {
 		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
 		for i, e := range old {
 			d.list(all[i+1 : i+4]...)
-			eventually(t, "one leaves and one joins", func() bool { return g.replica(e).Leaving && g.replica(fresh[i]).Healthy })
+			rig.Eventually(t, "one leaves and one joins", func() bool { return g.replica(e).Leaving && g.replica(fresh[i]).Healthy })
 		}
 		if g.serveMany("rolled", 60); len(old.seen("rolled")) > 0 || slices.Contains(fresh.counts("rolled"), 0) {
 			t.Errorf("after the roll requests went to %v", all.counts("rolled"))
@@ -77,9 +76,9 @@ func TestReplacingTheOnlyEngineLosesNoRequest(t *testing.T) {
 			case <-r.Context().Done():
 			}
 		}))
-		g := d.start(f[:1], faster(factor), func(c *config.Config) { c.Health.Timeout = patience })
+		g := d.start(f[:1], faster(factor), func(c *config.Config) { c.Health.Timeout = rig.Patience })
 		d.list(f[1])
-		eventually(t, "the newcomer is probed", func() bool { return f[1].probes.Load() > 0 })
+		rig.Eventually(t, "the newcomer is probed", func() bool { return f[1].probes.Load() > 0 })
 		g.serveMany("meanwhile", 3)
 		answer.open()
 		g.awaitMembers(f[1])
@@ -94,7 +93,7 @@ func TestMembershipConvergesAfterChangesThatWereNotHeard(t *testing.T) {
 		f := d.engines(4)
 		g := d.start(f[:3], faster(factor))
 		d.fail(true)
-		eventually(t, "the failure is logged", func() bool { return g.logged("keeping the group's") > 0 })
+		g.AwaitLog("keeping the group's")
 		g.awaitDiscoveryFailing(1)
 		f[0].kill()
 		d.list(f[2:]...)
@@ -119,13 +118,13 @@ func TestAPoolScaledToZeroIsA503UntilItGrows(t *testing.T) {
 		d.list()
 		f[0].kill()
 		f[1].kill()
-		refused(t, g.do(chat("dying", whole)), http.StatusServiceUnavailable, "`m`")
+		rig.Refused(t, g.do(chat("dying", whole)), http.StatusServiceUnavailable, "`m`")
 		g.awaitMembers()
 		got := g.do(chat("empty", whole))
-		if refused(t, got, http.StatusServiceUnavailable, "`m`"); got.header.Get("Retry-After") == "" {
+		if rig.Refused(t, got, http.StatusServiceUnavailable, "`m`"); got.Header.Get("Retry-After") == "" {
 			t.Error("the 503 has no Retry-After")
 		}
-		refused(t, g.get("/ready"), http.StatusServiceUnavailable, "")
+		rig.Refused(t, g.get("/ready"), http.StatusServiceUnavailable, "")
 
 		d.list(f[2])
 		g.awaitMembers(f[2])
@@ -133,118 +132,31 @@ func TestAPoolScaledToZeroIsA503UntilItGrows(t *testing.T) {
 	})
 }
 
-func TestAnAddressReusedForAnotherModelGetsOnlyThatModel(t *testing.T) {
-	t.Parallel()
-	f := newFleet(t, 2)
-	g := start(t, f)
-	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
-	f[:1].await("steady", 1)
-	f[0].kill()
-	eventually(t, "it is missed", func() bool { return !g.replica(f[0]).Healthy })
-	f[0].restart(serving("other"))
-	g.awaitHealthy(2)
-	g.serveMany("after", 30)
-	g.serve(chatWith("other", "other"))
-	stop()
-	f.gotNoOtherModel()
-}
-
-// Between two probes nothing tells the gateway of the change but the engine's own 404.
-func TestAnAddressReusedUnnoticedCostsNoRequest(t *testing.T) {
+func TestACordonedReplicaFinishesItsStreamsAndGetsNoMore(t *testing.T) {
 	t.Parallel()
 	takeTurn(t)
-	f := newFleet(t, 2)
+	finish := newGate()
+	f := newFleet(t, 2, generatingUntil(finish))
 	g := start(t, f)
-	g.serveMany("before", 10)
-	f[0].restart(serving("other"))
-	if g.serveMany("after", 40); len(f[0].seen("after")) > 1 {
-		t.Errorf("requests went to %v, although the first engine has refused their model", f.counts("after"))
+	wait := g.streamOnEach(f, "long")
+
+	g.cordon("e0", "cordon")
+	if r := g.replica(f[0]); r.State != "cordoned" || r.InFlight != 1 {
+		t.Errorf("the replica is %+v", r)
 	}
-	g.ejectedNobody()
-}
-
-func TestAnEngineThatListsNoModelAtFirstGetsTrafficLater(t *testing.T) {
-	t.Parallel()
-	hurried(t, dnsFactor, func(t testing.TB, factor float64) {
-		f := newFleet(t, 2)
-		f[1].set(serving())
-		g := launch(t, f, faster(factor))
-		g.awaitHealthy(1)
-		startsLate(g, f, factor)
-	})
-}
-
-func TestAMemberThatListsNoModelAtFirstGetsTrafficLater(t *testing.T) {
-	inEveryDirectory(t, func(_ testing.TB, d directory, factor float64) {
-		f := d.engines(2)
-		f[1].set(serving())
-		g := d.start(f[:1], faster(factor))
-		d.list(f...)
-		startsLate(g, f, factor)
-	})
-}
-
-// startsLate lets the second engine list no model for 30 s of traffic.
-func startsLate(g *gateway, f fleet, factor float64) {
-	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
-	f[1:].awaitProbes(int64(divided(30*time.Second, factor) / g.config.Health.Interval))
-	f[1].set(serving("m"))
-	f[1:].await("steady", 5)
-	stop()
-	f.gotNoOtherModel()
-}
-
-func TestAdaptersAreFollowedLiveAndSentOnlyToTheirHolders(t *testing.T) {
-	t.Parallel()
-	f := newFleet(t, 3)
-	g := start(t, f)
-	refused(t, g.do(chatWith("sql", "early")), http.StatusNotFound, "`sql`")
-	holds := func(e *engine) bool { r := g.replica(e); return r.Healthy && slices.Contains(r.Models, "sql") }
-	send := func(prefix string) []int {
-		for i := range 40 {
-			g.serve(chatWith("sql", named(prefix, i)))
-		}
-		return f.counts(prefix)
+	if g.serveMany("cordoned", 30); len(f[0].seen("cordoned")) > 0 {
+		t.Errorf("requests went to %v", f.counts("cordoned"))
 	}
+	g.cordon("e1", "cordon")
+	rig.Refused(t, g.do(chat("nowhere", whole)), http.StatusServiceUnavailable, "`m`")
+	rig.Refused(t, g.get("/ready"), http.StatusServiceUnavailable, "")
+	rig.Refused(t, g.do(request{path: "/admin/replicas/e9/cordon"}), http.StatusNotFound, "e9")
 
-	f[:2].set(serving("m", "m/sql"))
-	eventually(t, "the adapter is found", func() bool { return holds(f[0]) && holds(f[1]) })
-	if got := g.get("/v1/models"); !strings.Contains(got.body, `"id":"sql"`) {
-		t.Errorf("/v1/models: got %v", got)
+	finish.open()
+	wait()
+	g.cordon("e0", "uncordon")
+	if g.serveMany("back", 5); len(f[0].seen("back")) != 5 {
+		t.Errorf("requests went to %v", f.counts("back"))
 	}
-	if counts := send("loaded"); counts[0] == 0 || counts[1] == 0 {
-		t.Errorf("requests went to %v", counts)
-	}
-
-	f[0].kill()
-	eventually(t, "it is missed", func() bool { return !g.replica(f[0]).Healthy })
-	f[0].restart(serving("m"))
-	g.awaitHealthy(3)
-	send("restarted")
-	f.gotNoOtherModel()
-
-	f[1].set(serving("m"))
-	eventually(t, "the adapter is unlisted", func() bool { return !strings.Contains(g.get("/v1/models").body, "sql") })
-	refused(t, g.do(chatWith("sql", "late")), http.StatusNotFound, "`sql`")
-}
-
-func TestNoCacheCreditCrossesAdapters(t *testing.T) {
-	each(t, map[string]string{"content": "", "tokens": "builtin:sim"}, func(t *testing.T, spec string) {
-		takeTurn(t)
-		f := newFleet(t, 3, serving("m", "m/sql", "m/law"))
-		g := start(t, f, tokenizer(spec))
-		models := []string{"m", "sql", "law"}
-		ask := func(model, name string, tokens int) request {
-			return request{name: name, body: chatBody(model, whole, message("user", text("same", tokens)))}
-		}
-		// Each engine holds more of the same text than the one before, for another model.
-		for i, model := range models {
-			g.through(f[i].id, func() { g.serve(ask(model, named("first", model), 1000*(i+1))) })
-		}
-		for i, model := range models {
-			if g.serve(ask(model, named("again", model), 3000)); f.only(named("again", model)).engine != f[i] {
-				t.Errorf("%s went to %s, which holds the text for another model", model, f.only(named("again", model)).engine.id)
-			}
-		}
-	})
+	f.ranNothingTwice()
 }

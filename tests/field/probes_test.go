@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // awaitProbes returns once n more probes have reached every engine.
@@ -14,7 +16,7 @@ func (f fleet) awaitProbes(n int64) {
 		before = append(before, e.probes.Load())
 	}
 	for i, e := range f {
-		eventually(e.t, "it is probed", func() bool { return e.probes.Load() >= before[i]+n })
+		rig.Eventually(e.t, "it is probed", func() bool { return e.probes.Load() >= before[i]+n })
 	}
 }
 
@@ -28,7 +30,7 @@ func TestEnginesThatMakeTokensStayWhateverTheirProbesTake(t *testing.T) {
 	f.awaitProbes(2)
 
 	f.set(probed(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	f.awaitProbes(int64(g.config.Health.UnhealthyThreshold) + 1)
+	f.awaitProbes(int64(g.Config.Health.UnhealthyThreshold) + 1)
 	if g.serveMany("after", 60); slices.Contains(f.counts("after"), 0) {
 		t.Errorf("requests went to %v", f.counts("after"))
 	}
@@ -36,7 +38,7 @@ func TestEnginesThatMakeTokensStayWhateverTheirProbesTake(t *testing.T) {
 	finish.open()
 	wait()
 	f.ranNothingTwice()
-	if n := g.logged("fails its probes but makes tokens"); n != len(f) {
+	if n := g.Logged("fails its probes but makes tokens"); n != len(f) {
 		t.Errorf("the log tells of stalled probes %d times, want once for each engine", n)
 	}
 }
@@ -47,9 +49,9 @@ func TestRoutingGoesOnWhenAllProbesFailButRequestsSucceed(t *testing.T) {
 	g := start(t, f)
 	stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), i%2 == 0)) })
 	f.set(probed(failing))
-	f.awaitProbes(int64(g.config.Health.UnhealthyThreshold) + 2)
-	eventually(t, "the log says so", func() bool { return g.logged("fails its probes but answers requests") > 0 })
-	if got := g.get("/ready"); got.status != http.StatusOK {
+	f.awaitProbes(int64(g.Config.Health.UnhealthyThreshold) + 2)
+	g.AwaitLog("fails its probes but answers requests")
+	if got := g.get("/ready"); got.Status != http.StatusOK {
 		t.Errorf("/ready: got %v", got)
 	}
 	stop()
@@ -63,7 +65,7 @@ func TestAClosedPortLeavesAtOnceAndReturns(t *testing.T) {
 		f[:1].awaitProbes(1)
 		f[0].kill()
 		// The next probe is a second away. Waiting for three failed ones would take three.
-		within(t, 2*time.Second, "the idle replica leaves", func() bool { return !g.replica(f[0]).Healthy })
+		rig.Within(t, 2*time.Second, "the idle replica leaves", func() bool { return !g.replica(f[0]).Healthy })
 
 		f[0].restart()
 		g.awaitHealthy(2)

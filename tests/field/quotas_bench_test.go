@@ -11,6 +11,7 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // BenchmarkTokensGranted keeps a tenant at its limit for five minutes, and compares what the engines computed with the
@@ -36,19 +37,19 @@ func BenchmarkTokensGranted(b *testing.B) {
 			random := rand.New(rand.NewPCG(uint64(client), 0))
 			for i := 0; sending.Err() == nil; i++ {
 				stream, output := random.IntN(4) > 0, 50+random.IntN(300)
-				r := chat("", stream, message("user", text(named(client, i), 100+random.IntN(1000)))).and(fmt.Sprintf(`"max_tokens":%d`, output))
+				r := chat("", stream, rig.Message("user", text(named(client, i), 100+random.IntN(1000)))).and(fmt.Sprintf(`"max_tokens":%d`, output))
 				if stream && random.IntN(3) > 0 {
 					r = r.and(`"stream_options":{"include_usage":true}`)
 				}
 				if random.IntN(10) == 0 {
 					r = r.and(`"temperature":-1`)
 				}
-				wait := patience
+				wait := rig.Patience
 				if random.IntN(5) == 0 {
 					wait = time.Duration(random.IntN(20*output)) * time.Millisecond
 				}
 				ctx, leave := context.WithTimeout(context.Background(), wait)
-				if g.doUntil(ctx, r.as("a")).status == http.StatusTooManyRequests {
+				if g.doUntil(ctx, r.as("a")).Status == http.StatusTooManyRequests {
 					refusals.Add(1)
 					time.Sleep(200 * time.Millisecond)
 				}

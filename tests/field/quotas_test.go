@@ -11,20 +11,15 @@ import (
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // figure returns the value of a series of the gateway's, once no request is left to be counted.
 func (g *gateway) figure(series string) int {
-	eventually(g.t, "no tenant has a request", func() bool {
-		return !slices.ContainsFunc(g.series("inferrail_tenant_in_flight_requests"), func(line string) bool { return !strings.HasSuffix(line, " 0") })
+	rig.Eventually(g.T, "no tenant has a request", func() bool {
+		return !slices.ContainsFunc(g.Series("inferrail_tenant_in_flight_requests"), func(line string) bool { return !strings.HasSuffix(line, " 0") })
 	})
-	lines := g.series("inferrail_" + series + " ")
-	if len(lines) != 1 {
-		g.t.Fatalf("%s: got %q", series, lines)
-	}
-	value, err := strconv.ParseFloat(lines[0][strings.LastIndex(lines[0], " ")+1:], 64)
-	must(err)
-	return int(value)
+	return int(g.Value("inferrail_" + series))
 }
 
 // A rate of 1 a minute adds next to nothing while a test runs, so the burst is all that there is.
@@ -38,15 +33,15 @@ func TestEachLimitRefusesInWordsThatSDKsKnow(t *testing.T) {
 		t.Helper()
 		r.name = "over"
 		got := g.do(r)
-		refused(t, got, http.StatusTooManyRequests, words)
-		secs, _ := strconv.Atoi(got.header.Get("Retry-After"))
-		if ms, _ := strconv.Atoi(got.header.Get("Retry-After-Ms")); ms < 1 || (ms+999)/1000 != secs {
-			t.Errorf("%s: got %v", words, got.header)
+		rig.Refused(t, got, http.StatusTooManyRequests, words)
+		secs, _ := strconv.Atoi(got.Header.Get("Retry-After"))
+		if ms, _ := strconv.Atoi(got.Header.Get("Retry-After-Ms")); ms < 1 || (ms+999)/1000 != secs {
+			t.Errorf("%s: got %v", words, got.Header)
 		}
-		return got.header
+		return got.Header
 	}
 
-	if h := g.serve(chat("first", whole).as("often")).header; h.Get("X-Ratelimit-Remaining-Requests") != "1" || h.Get("X-Ratelimit-Limit-Tokens") != "" {
+	if h := g.serve(chat("first", whole).as("often")).Header; h.Get("X-Ratelimit-Remaining-Requests") != "1" || h.Get("X-Ratelimit-Limit-Tokens") != "" {
 		t.Errorf("got %v", h)
 	}
 	g.serve(chat("second", streamed).as("often"))
@@ -54,19 +49,19 @@ func TestEachLimitRefusesInWordsThatSDKsKnow(t *testing.T) {
 		h.Get("X-Ratelimit-Remaining-Requests") != "0" || !strings.HasSuffix(h.Get("X-Ratelimit-Reset-Requests"), "s") {
 		t.Errorf("got %v", h)
 	}
-	if got := g.do(chat("over", whole).to("/v1/messages").as("often")); !strings.Contains(got.body, `"type":"rate_limit_error"`) {
+	if got := g.do(chat("over", whole).to("/v1/messages").as("often")); !strings.Contains(got.Body, `"type":"rate_limit_error"`) {
 		t.Errorf("got %v", got)
 	}
 
-	long := chat("long", whole, message("user", text(0, 600))).and(`"max_tokens":10`).as("long")
+	long := chat("long", whole, rig.Message("user", text(0, 600))).and(`"max_tokens":10`).as("long")
 	g.serve(long)
 	if left, _ := strconv.Atoi(limited(long, "tokens_per_minute of 1").Get("X-Ratelimit-Remaining-Tokens")); left < 300 || left > 400 {
 		t.Errorf("%d tokens remain", left)
 	}
-	for _, r := range []request{chat("over", whole, message("user", text(1, 2000))), chat("over", whole).and(`"max_tokens":600,"n":2`)} {
+	for _, r := range []request{chat("over", whole, rig.Message("user", text(1, 2000))), chat("over", whole).and(`"max_tokens":600,"n":2`)} {
 		got := g.do(r.as("long"))
-		if refused(t, got, http.StatusRequestEntityTooLarge, "never"); got.header.Get("Retry-After") != "" || got.header.Get("X-Should-Retry") != "false" {
-			t.Errorf("got %v", got.header)
+		if rig.Refused(t, got, http.StatusRequestEntityTooLarge, "never"); got.Header.Get("Retry-After") != "" || got.Header.Get("X-Should-Retry") != "false" {
+			t.Errorf("got %v", got.Header)
 		}
 	}
 
@@ -83,13 +78,13 @@ func TestEachLimitRefusesInWordsThatSDKsKnow(t *testing.T) {
 		`tenant_refusals_total{reason="too_large",tenant="long"}`: 2, `tenant_refusals_total{reason="max_concurrency",tenant="wide"}`: 1,
 		`tenant_requests_total{status="2xx",tenant="free"}`: 2, `tenant_ttft_seconds_count{tenant="often"}`: 1,
 	} {
-		eventually(t, fmt.Sprint(series, " is ", want), func() bool { return g.figure(series) == want })
+		rig.Eventually(t, fmt.Sprint(series, " is ", want), func() bool { return g.figure(series) == want })
 	}
 	g.serve(chat("again", whole).as("wide"))
 	g.patch(fmt.Sprintf(`{"tenants":[{"name":"long","keys_sha256":[%q],"tokens_per_minute":2000}]}`, config.KeyDigest(keyOf("long"))))
 	g.serve(long)
-	refused(t, g.do(chat("over", whole).as("free")), http.StatusUnauthorized, "API key")
-	if len(f.seen("over")) > 0 || strings.Contains(g.get("/metrics").body, `"free"`) {
+	rig.Refused(t, g.do(chat("over", whole).as("free")), http.StatusUnauthorized, "API key")
+	if len(f.seen("over")) > 0 || strings.Contains(g.Metrics(), `"free"`) {
 		t.Error("a refused request reached the engine, or a tenant's series have outlived it")
 	}
 }

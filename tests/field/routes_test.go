@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const audioForm = "--cut\r\nContent-Disposition: form-data; name=\"file\"; filename=\"a.wav\"\r\nContent-Type: audio/wav\r\n\r\n" +
@@ -56,10 +58,10 @@ func TestEveryInferenceRoutePassesAndCountsAsLoad(t *testing.T) {
 					t.Errorf("%s: the engine got %s %q", path, v.path, v.body)
 				}
 			}
-			g.awaitIdle()
+			g.AwaitIdle()
 		}
 		for _, path := range []string{"/invocations", "/reset_prefix_cache", "/v1/load_lora_adapter", "/v1/responses/..%2f..%2fsleep/cancel"} {
-			refused(t, g.do(chat("control", whole).to(path)), http.StatusNotFound, "no route")
+			rig.Refused(t, g.do(chat("control", whole).to(path)), http.StatusNotFound, "no route")
 		}
 		if len(f.seen("control")) > 0 {
 			t.Error("a control route reached an engine")
@@ -128,12 +130,12 @@ func TestAResponsesChainReachesItsOwnerOrFailsClearly(t *testing.T) {
 			other.serve(responseAfter(named("link", i, 3), named("elsewhere", i), whole))
 		}
 
-		refused(t, g.do(responseAfter("never", "unknown", whole)), http.StatusNotFound, "resp_never")
-		refused(t, g.get("/v1/responses/resp_never"), http.StatusNotFound, "resp_never")
+		rig.Refused(t, g.do(responseAfter("never", "unknown", whole)), http.StatusNotFound, "resp_never")
+		rig.Refused(t, g.get("/v1/responses/resp_never"), http.StatusNotFound, "resp_never")
 		f[0].kill()
-		eventually(t, "the owner is missed", func() bool { return !g.replica(f[0]).Healthy })
-		refused(t, g.do(responseAfter("link-0-3", "orphan", whole)), http.StatusServiceUnavailable, "previous response")
-		refused(t, g.get("/v1/responses/resp_link-0-3"), http.StatusServiceUnavailable, "e0")
+		rig.Eventually(t, "the owner is missed", func() bool { return !g.replica(f[0]).Healthy })
+		rig.Refused(t, g.do(responseAfter("link-0-3", "orphan", whole)), http.StatusServiceUnavailable, "previous response")
+		rig.Refused(t, g.get("/v1/responses/resp_link-0-3"), http.StatusServiceUnavailable, "e0")
 		if len(f.seen("orphan"))+len(f.seen("unknown")) > 0 {
 			t.Error("a chain went to an engine that does not hold it")
 		}
@@ -147,8 +149,8 @@ func TestOurOwnErrorsUseTheCallersDialect(t *testing.T) {
 	g := start(t, f)
 	check := func(r request, status int, anthropicType string) {
 		t.Helper()
-		for _, path := range []string{chatPath, "/v1/responses", "/v1/embeddings"} {
-			refused(t, g.do(r.to(path)), status, "")
+		for _, path := range []string{rig.ChatPath, "/v1/responses", "/v1/embeddings"} {
+			rig.Refused(t, g.do(r.to(path)), status, "")
 		}
 		for _, path := range []string{"/v1/messages", "/v1/messages/count_tokens"} {
 			var body struct {
@@ -156,7 +158,7 @@ func TestOurOwnErrorsUseTheCallersDialect(t *testing.T) {
 				Error struct{ Type, Message string }
 			}
 			got := g.do(r.to(path))
-			if json.Unmarshal([]byte(got.body), &body) != nil || got.status != status || body.Type != "error" ||
+			if json.Unmarshal([]byte(got.Body), &body) != nil || got.Status != status || body.Type != "error" ||
 				body.Error.Type != anthropicType || body.Error.Message == "" {
 				t.Errorf("%s: got %v, want Anthropic's %s", path, got, anthropicType)
 			}

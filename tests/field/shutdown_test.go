@@ -7,10 +7,12 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func (g *gateway) listens() bool {
-	conn, err := net.Dial("tcp", strings.TrimPrefix(g.url, "http://"))
+	conn, err := net.Dial("tcp", strings.TrimPrefix(g.URL, "http://"))
 	if err == nil {
 		conn.Close()
 	}
@@ -23,30 +25,30 @@ func TestARolloutBehindASlowBalancerFailsNothing(t *testing.T) {
 		f := newFleet(t, 2, generatingUntil(finish))
 		g := start(t, f, protocol)
 		waitForStreams := g.streamOnEach(f, "long")
-		if got := g.get("/ready"); got.status != http.StatusOK {
+		if got := g.get("/ready"); got.Status != http.StatusOK {
 			t.Fatalf("/ready: got %v", got)
 		}
 
 		began := time.Now()
-		g.terminate(nil)
-		within(t, time.Second, "/ready fails", func() bool { return g.get("/ready").status == http.StatusServiceUnavailable })
-		if got := g.get("/health"); got.status != http.StatusOK {
+		g.Terminate()
+		rig.Within(t, time.Second, "/ready fails", func() bool { return g.get("/ready").Status == http.StatusServiceUnavailable })
+		if got := g.get("/health"); got.Status != http.StatusOK {
 			t.Errorf("/health: got %v", got)
 		}
 		for i := 0; time.Since(began) < 5*time.Second; i++ {
 			// A request that a starved machine holds up until the port has closed says nothing of the gateway.
-			if got := g.do(chat(named("unaware", i), whole)); !got.served() && time.Since(began) < g.config.Server.DrainDelay {
+			if got := g.do(chat(named("unaware", i), whole)); !served(got) && time.Since(began) < g.Config.Server.DrainDelay {
 				t.Errorf("during the drain delay: got %v", got)
 			}
 			time.Sleep(200 * time.Millisecond)
 		}
-		eventually(t, "the port closes", func() bool { return !g.listens() })
-		if open := time.Since(began); open < g.config.Server.DrainDelay || closed(g.stopped) {
-			t.Errorf("the port closed after %v; the gateway has stopped: %t", open, closed(g.stopped))
+		rig.Eventually(t, "the port closes", func() bool { return !g.listens() })
+		if open := time.Since(began); open < g.Config.Server.DrainDelay || closed(g.Stopped) {
+			t.Errorf("the port closed after %v; the gateway has stopped: %t", open, closed(g.Stopped))
 		}
 		finish.open()
 		waitForStreams()
-		eventually(t, "the gateway stops", func() bool { return closed(g.stopped) })
+		rig.Eventually(t, "the gateway stops", func() bool { return closed(g.Stopped) })
 		f.ranNothingTwice()
 	})
 }
@@ -61,11 +63,11 @@ func TestAStreamThatOutlastsTheShutdownTimeoutIsCut(t *testing.T) {
 		}
 		defer resp.Body.Close()
 		began := time.Now()
-		g.terminate(nil)
-		if got := readAll(resp); got.err == nil {
+		g.Terminate()
+		if got := rig.Read(resp, nil); got.Err == nil {
 			return fmt.Errorf("it ended cleanly: %v", got)
 		}
-		<-g.stopped
-		return expired(f, began, g.config.Server.DrainDelay+g.config.Server.ShutdownTimeout)
+		<-g.Stopped
+		return expired(f, began, g.Config.Server.DrainDelay+g.Config.Server.ShutdownTimeout)
 	})
 }

@@ -3,10 +3,11 @@ package field_test
 import (
 	"fmt"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func onlyCommenting(c *call) {
@@ -36,12 +37,12 @@ func TestAnEngineThatMakesNoTokensLosesItsWork(t *testing.T) {
 	}))
 	defer g.streamOnEach(well, "producing")()
 	defer finish.open()
-	stall := g.config.Health.StallTimeout
-	within(t, stall/4+stall/8, "their requests move", func() bool { return len(well.seen("stuck")) == 2*len(sick) })
+	stall := g.Config.Health.StallTimeout
+	rig.Within(t, stall/4+stall/8, "their requests move", func() bool { return len(well.seen("stuck")) == 2*len(sick) })
 	waitForFirst()
 	waitForSecond()
 	for _, v := range sick.seen("stuck") {
-		eventually(t, v.name+" is cancelled where it was stuck", v.hungUp.Load)
+		rig.Eventually(t, v.name+" is cancelled where it was stuck", v.hungUp.Load)
 	}
 	if g.serveStreams("later", 40); len(sick.seen("later")) > 0 {
 		t.Errorf("requests went to %v", f.counts("later"))
@@ -58,9 +59,9 @@ func TestASilentEngineIsTriedAgainOneRequestAtATime(t *testing.T) {
 		g.streamOnEach(f[:1], "stuck-a")
 		g.streamOnEach(f[:1], "stuck-b")
 		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
-		eventually(t, "it is ejected", func() bool { return len(f[1].seen("stuck")) == 2 && f[0].running.Load() == 0 })
+		rig.Eventually(t, "it is ejected", func() bool { return len(f[1].seen("stuck")) == 2 && f[0].running.Load() == 0 })
 		f[0].mostRunning.Store(0)
-		eventually(t, "its trial fails", func() bool { return g.logged("ejected for making no tokens") >= 2 })
+		rig.Eventually(t, "its trial fails", func() bool { return g.Logged("ejected for making no tokens") >= 2 })
 		if most := f[0].mostRunning.Load(); most != 1 {
 			t.Errorf("on trial it had %d requests at once", most)
 		}
@@ -85,14 +86,14 @@ func TestWholeAnswersMoveWhenAnEnginesCountersStop(t *testing.T) {
 			for i := range 2 {
 				scrapes := f[0].scrapes.Load()
 				g.serveMany(named("before", i), 1)
-				eventually(t, "its counters are read", func() bool { return f[0].scrapes.Load() > scrapes+2 })
+				rig.Eventually(t, "its counters are read", func() bool { return f[0].scrapes.Load() > scrapes+2 })
 			}
 			f[0].set(doing((*call).hang))
 			g.together(2, func(i int) request { return chat(named("stuck", i), whole) })
 			f.await("stuck", 2)
 		})
 		stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), whole)) })
-		within(t, g.config.Health.StallTimeout/2, "they move", func() bool { return len(f[1].seen("stuck")) == 2 })
+		rig.Within(t, g.Config.Health.StallTimeout/2, "they move", func() bool { return len(f[1].seen("stuck")) == 2 })
 		stop()
 	})
 }
@@ -103,13 +104,13 @@ func TestOneStuckStreamIsGivenTheWholeStallTimeout(t *testing.T) {
 		f := newFleet(t, 2)
 		f[0].set(doing(neverProducing))
 		g := start(t, f, faster(factor))
-		stall, began := g.config.Health.StallTimeout, time.Now()
+		stall, began := g.Config.Health.StallTimeout, time.Now()
 		wait := g.streamOnEach(f[:1], "stuck")
-		within(t, stall/4, "the engine is passed over", func() bool { return g.replica(f[0]).State == "silent" })
+		rig.Within(t, stall/4, "the engine is passed over", func() bool { return g.replica(f[0]).State == "silent" })
 		if g.serveStreams("later", 12); len(f[0].seen("later")) > 0 && time.Since(began) < stall {
 			t.Errorf("requests went to %v", f.counts("later"))
 		}
-		within(t, stall, "the stream moves", func() bool { return len(f[1].seen("stuck")) == 1 })
+		rig.Within(t, stall, "the stream moves", func() bool { return len(f[1].seen("stuck")) == 1 })
 		if waited := time.Since(began); waited < stall {
 			t.Errorf("it moved after %v, before %v", waited, stall)
 		}
@@ -133,8 +134,8 @@ func TestFailingFastAttractsNoTraffic(t *testing.T) {
 		g := start(t, f)
 		var failed atomic.Int64
 		spread(n, clients, func(i int) {
-			if got := g.do(chat(named("request", i), streamed)); !got.served() {
-				if failed.Add(1); got.body != engineError(http.StatusInternalServerError) {
+			if got := g.do(chat(named("request", i), streamed)); !served(got) {
+				if failed.Add(1); got.Body != engineError(http.StatusInternalServerError) {
 					t.Errorf("got %v", got)
 				}
 			}
@@ -153,7 +154,7 @@ func TestAnEngineInALongPrefillIsLeftAlone(t *testing.T) {
 			f := newFleet(t, 2)
 			f[0].set(withMetrics, prefillingUntil(prefilled))
 			g := start(t, f, faster(factor))
-			long := chat("long", streamed, message("user", text("book", 2000+others*40_000)))
+			long := chat("long", streamed, rig.Message("user", text("book", 2000+others*40_000)))
 			var waitForLong, waitForOthers func()
 			g.through("e0", func() {
 				waitForLong = g.background(func() { g.serve(long) })
@@ -161,7 +162,7 @@ func TestAnEngineInALongPrefillIsLeftAlone(t *testing.T) {
 				f.await("", 1+others)
 			})
 			defer time.AfterFunc(divided(90*time.Second, factor), prefilled.open).Stop()
-			eventually(t, "the prefill is under way", func() bool { return g.replica(f[0]).State == "silent" || others > 0 || closed(prefilled.opened) })
+			rig.Eventually(t, "the prefill is under way", func() bool { return g.replica(f[0]).State == "silent" || others > 0 || closed(prefilled.opened) })
 			stop := g.steadily(func(i int) { g.serve(chat(named("steady", i), streamed)) })
 			waitForLong()
 			waitForOthers()
@@ -174,8 +175,7 @@ func TestAnEngineInALongPrefillIsLeftAlone(t *testing.T) {
 
 func TestLongAnswersFinishAndAreGeneratedOnce(t *testing.T) {
 	t.Parallel()
-	limited := chat("whole-with-a-limit", whole)
-	limited.body = strings.TrimSuffix(limited.body, "}") + `,"max_tokens":32000}`
+	limited := chat("whole-with-a-limit", whole).and(`"max_tokens":32000`)
 	// The stream's engine is seen to produce throughout, so the others' requests would have somewhere to move.
 	answers := []struct {
 		request         request
@@ -186,11 +186,11 @@ func TestLongAnswersFinishAndAreGeneratedOnce(t *testing.T) {
 		{chat("whole-without-metrics", whole), 1, 0, 20 * time.Minute},
 		{limited, 1, 0, 20 * time.Minute},
 		{chat("whole-with-metrics", whole), 2, 0, 20 * time.Minute},
-		{chat("prefill", streamed, message("user", text("book", 100_000))), 3, 90 * time.Second, 0},
+		{chat("prefill", streamed, rig.Message("user", text("book", 100_000))), 3, 90 * time.Second, 0},
 	}
 	scaled(t, 4, func(g *gateway, f fleet, scale func(time.Duration) time.Duration) error {
 		f[2].set(withMetrics, func(h *habits) { h.pageDuration = scale(400 * time.Millisecond) })
-		eventually(t, "the metrics are found", func() bool { return f[2].scrapes.Load() > 1 })
+		rig.Eventually(t, "the metrics are found", func() bool { return f[2].scrapes.Load() > 1 })
 		failures := make(chan error, len(answers))
 		for _, a := range answers {
 			f[a.engine].set(doing(func(c *call) {
@@ -203,13 +203,13 @@ func TestLongAnswersFinishAndAreGeneratedOnce(t *testing.T) {
 			}))
 			g.through(f[a.engine].id, func() {
 				g.background(func() {
-					if got := g.do(a.request); got.served() && len(f.attempts(a.request.name)) == 1 {
+					if got := g.do(a.request); served(got) && len(f.attempts(a.request.name)) == 1 {
 						failures <- nil
 					} else {
 						failures <- fmt.Errorf("%s: got %v, after attempts on %v", a.request.name, got, f.counts(a.request.name))
 					}
 				})
-				eventually(t, "it is sent", func() bool { return len(f.attempts(a.request.name)) > 0 || g.logged("replica is down") > 0 })
+				rig.Eventually(t, "it is sent", func() bool { return len(f.attempts(a.request.name)) > 0 || g.Logged("replica is down") > 0 })
 			})
 		}
 		for range answers {

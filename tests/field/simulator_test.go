@@ -1,41 +1,30 @@
 package field_test
 
 import (
-	"context"
 	"fmt"
-	"net/http"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/config"
 	simengine "github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // simulators are engines with a real prefix cache. They take no time unless they are given a latency.
-type simulators []*simserver.Server
+type simulators []*rig.Simulator
 
 func startSimulators(t *testing.T, n int, details bool, options ...option) (sims simulators, g *gateway) {
 	return startTimedSimulators(t, n, details, simengine.Latency{}, options...)
 }
 
-func startTimedSimulators(t tb, n int, details bool, latency simengine.Latency, options ...option) (sims simulators, g *gateway) {
+func startTimedSimulators(t rig.TB, n int, details bool, latency simengine.Latency, options ...option) (sims simulators, g *gateway) {
 	var replicas []config.Replica
 	for i := range n {
-		c := simserver.DefaultConfig()
-		c.Model, c.PromptTokensDetails, c.Engine.Latency = "m", details, latency
-		sim, err := simserver.New(c)
-		must(err)
-		l, _ := listen("0")
-		ctx, stop := context.WithCancel(context.Background())
-		stopped := make(chan error)
-		go func() { stopped <- sim.Serve(ctx, l) }()
-		t.Cleanup(func() {
-			stop()
-			must(<-stopped)
-		})
-		sims, replicas = append(sims, sim), append(replicas, config.Replica{ID: fmt.Sprint("s", i), URL: "http://" + l.Addr().String()})
+		c := rig.InstantEngine()
+		c.PromptTokensDetails, c.Engine.Latency = details, latency
+		sim := rig.Simulate(t, ownAddress(), c)
+		sims, replicas = append(sims, sim), append(replicas, config.Replica{ID: fmt.Sprint("s", i), URL: sim.URL})
 	}
 	g = launch(t, nil, append(options, func(c *config.Config) { c.Replicas = replicas })...)
 	g.awaitHealthy(n)
@@ -57,12 +46,11 @@ func (sims simulators) ran(t *testing.T, id string) simserver.Sequence {
 }
 
 func turnOf(conversation, turn int) request {
-	messages := []string{message("user", text(conversation, 600))}
+	messages := []string{rig.Message("user", text(conversation, 600))}
 	for i := range turn {
-		messages = append(messages, message("assistant", "Yes."), message("user", text(i, 30)))
+		messages = append(messages, rig.Message("assistant", "Yes."), rig.Message("user", text(i, 30)))
 	}
-	r := chat(named("turn", conversation, turn), whole, messages...)
-	r.body = strings.TrimSuffix(r.body, "}") + `,"max_tokens":1}`
+	r := chat(named("turn", conversation, turn), whole, messages...).and(`"max_tokens":1`)
 	return r.with("X-Request-Id", r.name)
 }
 
@@ -81,7 +69,7 @@ func TestEnginesCanStandInForTheTokenizer(t *testing.T) {
 				t.Errorf("%s found %d of %d tokens cached", r.name, ran.CachedTokens, ran.PromptTokens)
 			}
 			// A request is routed on its content, and has no count, if an engine is slow to give the tokens.
-			if count := got.header.Get("X-Inferrail-Prompt-Tokens"); count == strconv.Itoa(ran.PromptTokens) {
+			if count := got.Header.Get("X-Inferrail-Prompt-Tokens"); count == strconv.Itoa(ran.PromptTokens) {
 				exact++
 			} else if count != "" {
 				t.Errorf("%s was given %s tokens, and had %d", r.name, count, ran.PromptTokens)
@@ -100,23 +88,21 @@ func TestASilentCacheResetIsFoundByItsMisses(t *testing.T) {
 		send := func(r request) {
 			g.serve(r)
 			scrapes := sims[0].Record().Scrapes
-			eventually(t, "the engine is scraped", func() bool { return sims[0].Record().Scrapes > scrapes+1 })
+			rig.Eventually(t, "the engine is scraped", func() bool { return sims[0].Record().Scrapes > scrapes+1 })
 		}
 		const conversations, untouched = 8, 7
 		for i := range conversations {
 			g.serve(turnOf(i, 0))
 		}
 		send(turnOf(0, 1))
-		believed := func(i int) int { return g.explain(turnOf(i, 2)).Replicas[0].CachedTokens }
+		believed := func(i int) int { return g.Explain(turnOf(i, 2).body).Replicas[0].CachedTokens }
 		if believed(untouched) < 500 {
 			t.Fatalf("only %d tokens are believed to be cached", believed(untouched))
 		}
 
-		reset, err := g.client.Post(g.config.Replicas[0].URL+"/reset_prefix_cache", "", nil)
-		if err != nil || reset.StatusCode != http.StatusOK {
-			t.Fatalf("resetting the cache: %v, %v", reset, err)
+		if reset := g.Post(sims[0].URL+"/reset_prefix_cache", ""); !reset.OK() {
+			t.Fatalf("resetting the cache: %v", reset)
 		}
-		reset.Body.Close()
 		for i := range untouched {
 			if send(turnOf(i, 2)); sims.ran(t, turnOf(i, 2).name).CachedTokens > 100 {
 				t.Fatal("the engine's cache was not emptied")
@@ -125,6 +111,6 @@ func TestASilentCacheResetIsFoundByItsMisses(t *testing.T) {
 		if believed(untouched) > 100 || believed(untouched-1) < 500 {
 			t.Errorf("%d tokens that are gone are believed cached, and %d that are there", believed(untouched), believed(untouched-1))
 		}
-		eventually(t, "the log says so", func() bool { return g.logged("cache has been emptied") == 1 })
+		rig.Eventually(t, "the log says so", func() bool { return g.Logged("cache has been emptied") == 1 })
 	})
 }

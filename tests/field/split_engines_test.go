@@ -10,11 +10,12 @@ import (
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // pools are prefill and decode engines that keep to one exchange.
 type pools struct {
-	t               tb
+	t               rig.TB
 	sglang          bool
 	prefill, decode fleet
 	transfers       atomic.Int64
@@ -28,7 +29,7 @@ func overBothExchanges(t *testing.T, test func(t *testing.T, sglang bool)) {
 	each(t, map[string]bool{"vllm": false, "sglang": true}, test)
 }
 
-func newPools(t tb, sglang bool, prefills, decodes int) *pools {
+func newPools(t rig.TB, sglang bool, prefills, decodes int) *pools {
 	f := newFleet(t, prefills+decodes)
 	p := &pools{t: t, sglang: sglang, prefill: f[:prefills], decode: f[prefills:]}
 	p.play("prefill", p.compute)
@@ -155,5 +156,5 @@ func (f fleet) legsOf(name string) (legs, releases []*visit) {
 
 // long is a chat that is worth splitting.
 func long(name string, stream bool) request {
-	return chat(name, stream, message("user", text(name, 1000)))
+	return chat(name, stream, rig.Message("user", text(name, 1000)))
 }

@@ -1,9 +1,7 @@
 package field_test
 
 import (
-	"context"
 	"fmt"
-	"net"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,28 +12,22 @@ import (
 	"github.com/inferrail/inferrail/internal/config"
 	simengine "github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // startSplitSimulators starts two of each role, named p0, p1, d0 and d1, whose leases outlast any test.
 func startSplitSimulators(t *testing.T, sglang bool, ranks int) (prefill, decode simulators, g *gateway) {
 	var replicas []config.Replica
-	startOne := func(role simserver.Role, i int) *simserver.Server {
-		l, _ := listen("0")
-		c := simserver.DefaultConfig()
-		c.Model, c.PromptTokensDetails, c.DataParallelSize = "m", true, ranks
-		c.Engine.Latency, c.Engine.Transfer = simengine.Latency{}, simengine.Transfer{Lease: time.Hour}
-		c.Disaggregation = simserver.Disaggregation{Role: role, Host: l.Addr().(*net.TCPAddr).IP.String()}
+	startOne := func(role simserver.Role, i int) *rig.Simulator {
+		c, host := rig.InstantEngine(), rig.OwnHost()
+		c.DataParallelSize, c.Engine.Transfer = ranks, simengine.Transfer{Lease: time.Hour}
+		c.Disaggregation = simserver.Disaggregation{Role: role, Host: host}
 		if sglang {
 			c.Manner = simserver.SGLang
 		}
-		sim, err := simserver.New(c)
-		must(err)
-		ctx, stop := context.WithCancel(context.Background())
-		stopped := make(chan error)
-		go func() { stopped <- sim.Serve(ctx, l) }()
-		t.Cleanup(func() { stop(); must(<-stopped) })
+		sim := rig.Simulate(t, host+":0", c)
 		replicas = append(replicas, config.Replica{
-			ID: fmt.Sprint(role.String()[:1], i), URL: "http://" + l.Addr().String(),
+			ID: fmt.Sprint(role.String()[:1], i), URL: sim.URL,
 			ReplicaSettings: config.ReplicaSettings{Role: role.String(), BootstrapPort: sim.SideChannelPort()},
 		})
 		return sim
@@ -50,8 +42,8 @@ func startSplitSimulators(t *testing.T, sglang bool, ranks int) (prefill, decode
 
 func (sims simulators) awaitNothingHeld(t *testing.T) {
 	t.Helper()
-	eventually(t, "no engine holds a block or a request", func() bool {
-		return !slices.ContainsFunc(sims, func(s *simserver.Server) bool {
+	rig.Eventually(t, "no engine holds a block or a request", func() bool {
+		return !slices.ContainsFunc(sims, func(s *rig.Simulator) bool {
 			return s.Stats().UsedBlocks+s.Stats().Waiting+int(s.Record().AwaitingDecode) > 0
 		})
 	})
@@ -61,7 +53,7 @@ func TestEveryGeneratingAPIIsSplit(t *testing.T) {
 	overBothExchanges(t, func(t *testing.T, sglang bool) {
 		prefill, decode, g := startSplitSimulators(t, sglang, 1)
 		for path, fields := range map[string]string{
-			chatPath:          `"messages":[{"role":"user","content":%q}],"max_completion_tokens":5,"min_tokens":3`,
+			rig.ChatPath:      `"messages":[{"role":"user","content":%q}],"max_completion_tokens":5,"min_tokens":3`,
 			"/v1/completions": `"prompt":%q,"max_tokens":5`,
 			"/v1/responses":   `"input":%q,"max_output_tokens":5`,
 			"/v1/messages":    `"messages":[{"role":"user","content":%q}],"max_tokens":5`,
@@ -69,8 +61,8 @@ func TestEveryGeneratingAPIIsSplit(t *testing.T) {
 			for _, stream := range []bool{whole, streamed} {
 				id := named(path, stream)
 				body := fmt.Sprintf(`{"model":"m","stream":%t,`+fields+"}", stream, text(id, 600))
-				if got := g.do(request{path: path, body: body}.with("X-Request-Id", id)); got.err != nil || got.status != 200 ||
-					regexp.MustCompile(`"error":\s*[{"]|remote_`).MatchString(got.body) {
+				if got := g.do(request{path: path, body: body}.with("X-Request-Id", id)); got.Err != nil || got.Status != 200 ||
+					regexp.MustCompile(`"error":\s*[{"]|remote_`).MatchString(got.Body) {
 					t.Fatalf("%s: got %v", id, got)
 				}
 				p, d := prefill.ran(t, id), decode.ran(t, id)
@@ -80,7 +72,7 @@ func TestEveryGeneratingAPIIsSplit(t *testing.T) {
 			}
 		}
 		g.awaitSplits("split", 8)
-		g.awaitIdle()
+		g.AwaitIdle()
 		append(prefill, decode...).awaitNothingHeld(t)
 	})
 }
@@ -88,20 +80,20 @@ func TestEveryGeneratingAPIIsSplit(t *testing.T) {
 func TestAConversationKeepsItsPrefillRank(t *testing.T) {
 	overBothExchanges(t, func(t *testing.T, sglang bool) {
 		prefill, decode, g := startSplitSimulators(t, sglang, 3)
-		eventually(t, "the ranks are known", func() bool { return g.logged("each data-parallel rank") == 4 })
+		rig.Eventually(t, "the ranks are known", func() bool { return g.Logged("each data-parallel rank") == 4 })
 		places := map[string]bool{}
 		for i := range 12 {
 			var messages []string
 			for turn := range 2 {
 				id := named("turn", i, turn)
-				messages = append(messages, message("user", text(id, 600)), message("assistant", "Yes."))
+				messages = append(messages, rig.Message("user", text(id, 600)), rig.Message("assistant", "Yes."))
 				got := g.serve(chat(id, whole, messages...).with("X-Request-Id", id))
 				p := prefill.ran(t, id)
-				if strconv.Itoa(p.Rank) != got.header.Get("X-Inferrail-Prefill-Rank") || strconv.Itoa(decode.ran(t, id).Rank) != got.header.Get("X-Inferrail-Rank") ||
-					p.CachedTokens < turn*500 || strconv.Itoa(p.CachedTokens) != got.header.Get("X-Inferrail-Cached-Tokens") {
-					t.Errorf("%s was prefilled as %+v, and has the headers %v", id, p, got.header)
+				if strconv.Itoa(p.Rank) != got.Header.Get("X-Inferrail-Prefill-Rank") || strconv.Itoa(decode.ran(t, id).Rank) != got.Header.Get("X-Inferrail-Rank") ||
+					p.CachedTokens < turn*500 || strconv.Itoa(p.CachedTokens) != got.Header.Get("X-Inferrail-Cached-Tokens") {
+					t.Errorf("%s was prefilled as %+v, and has the headers %v", id, p, got.Header)
 				}
-				places[got.header.Get(prefillHeader)+strconv.Itoa(p.Rank)] = true
+				places[got.Header.Get(prefillHeader)+strconv.Itoa(p.Rank)] = true
 			}
 		}
 		if len(places) < 4 {
@@ -117,14 +109,14 @@ func TestFailingDecodeEnginesLeaveNoBlocksPinned(t *testing.T) {
 			decode[0].Enable(fault)
 			for i := range 4 {
 				r := long(named("r", i), i%2 == 0)
-				if got := g.do(r); got.err != nil || got.status != 200 || strings.Contains(got.body, `"error"`) {
+				if got := g.do(r); got.Err != nil || got.Status != 200 || strings.Contains(got.Body, `"error"`) {
 					t.Errorf("%v: got %v", fault, got)
 				}
 			}
 			if decode[0].Record().Received == 0 {
 				t.Errorf("%v: the failing engine was never tried", fault)
 			}
-			g.awaitIdle()
+			g.AwaitIdle()
 			append(prefill, decode...).awaitNothingHeld(t)
 		}
 	})

@@ -11,24 +11,25 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const prefillHeader = "X-Inferrail-Prefill-Replica"
 
 func (g *gateway) splits(result string) string {
-	return strings.Join(g.series(`inferrail_split_attempts_total{model="m",result="`+result+`"}`), "")
+	return strings.Join(g.Series(`inferrail_split_attempts_total{model="m",result="`+result+`"}`), "")
 }
 
 func (g *gateway) awaitSplits(result string, n int) {
-	g.t.Helper()
-	eventually(g.t, fmt.Sprint(n, " attempts are counted as ", result), func() bool { return strings.HasSuffix(g.splits(result), fmt.Sprint("} ", n)) })
+	g.T.Helper()
+	rig.Eventually(g.T, fmt.Sprint(n, " attempts are counted as ", result), func() bool { return strings.HasSuffix(g.splits(result), fmt.Sprint("} ", n)) })
 }
 
 func TestVLLMsDecodeGetsTheClientsBytesAndThePrefillsObject(t *testing.T) {
 	t.Parallel()
 	p := newPools(t, false, 1, 1)
 	g := p.start()
-	opening := `{"model":"m","stream":%t, "seed":1.0E2,"messages":[` + message("user", text("topic", 1000)) + `]`
+	opening := `{"model":"m","stream":%t, "seed":1.0E2,"messages":[` + rig.Message("user", text("topic", 1000)) + `]`
 	sent := fmt.Sprintf(opening, true) + `,"stream_options":{"include_usage":true},"min_tokens":5,"max_completion_tokens":9`
 	got := g.serve(request{name: "r", body: sent + `,"kv_transfer_params":{"remote_host":"elsewhere"}}`}.with("Accept-Encoding", "gzip"))
 
@@ -40,12 +41,12 @@ func TestVLLMsDecodeGetsTheClientsBytesAndThePrefillsObject(t *testing.T) {
 	if want := sent + `,"kv_transfer_params":` + transferObject("transfer-1") + "}"; decode.body != want {
 		t.Errorf("decode got ...%s", decode.body[len(decode.body)-300:])
 	}
-	if id := got.header.Get("X-Request-Id"); prefill.header.Get("X-Request-Id") != id || decode.header.Get("X-Request-Id") != id ||
-		prefill.header.Get("Accept-Encoding") != "" || got.header.Get(prefillHeader) != "e0" || got.header.Get("X-Inferrail-Replica") != "e1" {
-		t.Errorf("the headers were %v, %v and %v", prefill.header, decode.header, got.header)
+	if id := got.Header.Get("X-Request-Id"); prefill.header.Get("X-Request-Id") != id || decode.header.Get("X-Request-Id") != id ||
+		prefill.header.Get("Accept-Encoding") != "" || got.Header.Get(prefillHeader) != "e0" || got.Header.Get("X-Inferrail-Replica") != "e1" {
+		t.Errorf("the headers were %v, %v and %v", prefill.header, decode.header, got.Header)
 	}
 	g.awaitSplits("split", 1)
-	g.awaitIdle()
+	g.AwaitIdle()
 }
 
 func TestWhatOneTransferCannotServeIsNotSplit(t *testing.T) {
@@ -54,7 +55,7 @@ func TestWhatOneTransferCannotServeIsNotSplit(t *testing.T) {
 	g := p.start()
 	prompt := `"` + text("topic", 1000) + `"`
 	cases := []request{
-		{body: `"messages":[` + message("user", "Too short to be worth it") + `]`},
+		{body: `"messages":[` + rig.Message("user", "Too short to be worth it") + `]`},
 		{path: "/v1/completions", body: `"prompt":` + prompt + `,"n":2`},
 		{path: "/v1/completions", body: `"prompt":[` + prompt + `,"and another"]`},
 		{path: "/v1/completions", body: `"prompt":` + prompt + `,"echo":true,"logprobs":1`},
@@ -65,7 +66,7 @@ func TestWhatOneTransferCannotServeIsNotSplit(t *testing.T) {
 	}
 	for i, r := range cases {
 		r.name, r.body = named("case", i), `{"model":"m",`+strings.Replace(r.body, "topic", named(i), 1)+"}"
-		if got := g.serve(r); p.decode.only(r.name).body != r.body || len(p.prefill.attempts(r.name)) > 0 || got.header[prefillHeader] != nil {
+		if got := g.serve(r); p.decode.only(r.name).body != r.body || len(p.prefill.attempts(r.name)) > 0 || got.Header[prefillHeader] != nil {
 			t.Errorf("%s was split or changed", r.name)
 		}
 	}
@@ -78,11 +79,11 @@ func TestAPrefillThatOffersNoKVLeavesThePromptToDecode(t *testing.T) {
 	p.play("prefill", func(c *call) { c.reply(http.StatusOK, `{"choices":[],"kv_transfer_params":null}`) })
 	g := p.start()
 	for i := range 2 {
-		if r := long(named("r", i), streamed); g.serve(r).header[prefillHeader] != nil || p.decode.only(r.name).body != r.body {
+		if r := long(named("r", i), streamed); g.serve(r).Header[prefillHeader] != nil || p.decode.only(r.name).body != r.body {
 			t.Errorf("%s passed for a split request", r.name)
 		}
 	}
-	if g.awaitSplits("no_transfer", 2); g.logged("--kv-transfer-config") != 1 {
+	if g.awaitSplits("no_transfer", 2); g.Logged("--kv-transfer-config") != 1 {
 		t.Error("the log does not name the missing flag once")
 	}
 }
@@ -105,8 +106,8 @@ func TestSGLangsLegsGetOneBodyWithARoomForEachPrompt(t *testing.T) {
 		}
 	}
 	huge := request{name: "huge", path: "/v1/completions", body: `{"prompt":[""` + strings.Repeat(`,""`, 4096) + "]}"}
-	refused(t, g.do(huge), http.StatusBadRequest, "at most 4096 prompts")
-	g.awaitIdle()
+	rig.Refused(t, g.do(huge), http.StatusBadRequest, "at most 4096 prompts")
+	g.AwaitIdle()
 }
 
 // cancelledOthers checks that nothing is left waiting for a leg that has failed.
@@ -117,9 +118,9 @@ func (p *pools) cancelledOthers(role string, failed *visit) {
 	case p.sglang:
 		twins := other.attempts(failed.name)
 		i := slices.IndexFunc(twins, func(v *visit) bool { return v.transfer() == failed.transfer() })
-		within(p.t, time.Second, "the other leg is cancelled", twins[i].hungUp.Load)
+		rig.Within(p.t, time.Second, "the other leg is cancelled", twins[i].hungUp.Load)
 	case role == "decode":
-		within(p.t, time.Second, "the prefill's blocks are released", func() bool {
+		rig.Within(p.t, time.Second, "the prefill's blocks are released", func() bool {
 			_, releases := p.decode.legsOf(failed.name)
 			return slices.ContainsFunc(releases, func(v *visit) bool { return v.transfer() == failed.transfer() })
 		})
@@ -161,15 +162,15 @@ func TestAFailedLegCancelsTheOtherAndIsRetriedWithANewTransfer(t *testing.T) {
 		for name, fault := range faults {
 			p := newPools(t, sglang, 2, 2)
 			spoiled, g := p.spoil(role, fault), p.start()
-			if got := g.serve(long(name, streamed)); strings.Contains(got.body, "error") {
+			if got := g.serve(long(name, streamed)); strings.Contains(got.Body, "error") {
 				t.Errorf("%s: the client got %v", name, got)
 			}
 			p.cancelledOthers(role, spoiled())
 			p.retriedAfresh(role, spoiled())
 			g.awaitSplits(role+"_failed", 1)
-			g.awaitIdle()
+			g.AwaitIdle()
 			g.ejectedNobody()
-			g.stop()
+			g.Stop()
 		}
 	})
 }
@@ -184,14 +185,14 @@ func TestTheErrorOfTheLegThatFailedReachesTheClient(t *testing.T) {
 				spoiled := p.spoil(role, refusing(status))
 				g := p.start(func(c *config.Config) { c.Retry.MaxAttempts = 1 })
 				got := g.do(long("r", stream))
-				if got.status != status || got.body != engineError(status) || got.header.Get("X-Inferrail-Replica") != own[0].id {
-					t.Errorf("got %v from %s, want the %d of %s", got, got.header.Get("X-Inferrail-Replica"), status, own[0].id)
+				if got.Status != status || got.Body != engineError(status) || got.Header.Get("X-Inferrail-Replica") != own[0].id {
+					t.Errorf("got %v from %s, want the %d of %s", got, got.Header.Get("X-Inferrail-Replica"), status, own[0].id)
 				}
 				if p.cancelledOthers(role, spoiled()); !sglang && role == "prefill" && len(other.seen("r")) > 0 {
 					t.Error("decode was sent a request that has no prefill")
 				}
-				g.awaitIdle()
-				g.stop()
+				g.AwaitIdle()
+				g.Stop()
 			}
 		}
 	})
@@ -206,10 +207,10 @@ func TestALegThatHangsLosesItsRequest(t *testing.T) {
 				c.Health.Interval, c.Health.StallTimeout = divided(c.Health.Interval, factor), divided(c.Health.StallTimeout, factor)
 			})
 			g.serve(long("r", streamed))
-			within(t, time.Second, "the leg that hung is cancelled", spoiled().hungUp.Load)
+			rig.Within(t, time.Second, "the leg that hung is cancelled", spoiled().hungUp.Load)
 			p.cancelledOthers(role, spoiled())
 			p.retriedAfresh(role, spoiled())
-			g.awaitIdle()
+			g.AwaitIdle()
 		})
 	})
 }
@@ -230,10 +231,10 @@ func TestAClientThatLeavesCancelsBothLegs(t *testing.T) {
 			leave()
 			wait()
 			for _, v := range waiting {
-				within(t, time.Second, v.engine.id+" is hung up on", v.hungUp.Load)
+				rig.Within(t, time.Second, v.engine.id+" is hung up on", v.hungUp.Load)
 			}
 			g.awaitSplits("cancelled", 1)
-			if g.awaitIdle(); !sglang && role == "prefill" && len(other.seen("r")) > 0 {
+			if g.AwaitIdle(); !sglang && role == "prefill" && len(other.seen("r")) > 0 {
 				t.Error("decode was sent a request whose client had left")
 			}
 			g.ejectedNobody()
@@ -256,11 +257,11 @@ func TestAResponseThatHasOpenedEndsWithItsPrefillsError(t *testing.T) {
 	must(err)
 	defer resp.Body.Close()
 	opened.open()
-	if got := readAll(resp); got.err == nil || !strings.HasPrefix(got.body, created) || !strings.Contains(got.body, "its own words") {
+	if got := rig.Read(resp, nil); got.Err == nil || !strings.HasPrefix(got.Body, created) || !strings.Contains(got.Body, "its own words") {
 		t.Errorf("got %v", got)
 	}
-	within(t, time.Second, "decode is cancelled", p.decode.only("r").hungUp.Load)
-	g.awaitIdle()
+	rig.Within(t, time.Second, "decode is cancelled", p.decode.only("r").hungUp.Load)
+	g.AwaitIdle()
 }
 
 func TestASlowPrefillAnswerDoesNotHoldUpSGLangsDecode(t *testing.T) {
@@ -272,7 +273,7 @@ func TestASlowPrefillAnswerDoesNotHoldUpSGLangsDecode(t *testing.T) {
 		g.serve(long(named(stream), stream))
 	}
 	g.awaitSplits("split", 2)
-	g.awaitIdle()
+	g.AwaitIdle()
 }
 
 func TestAPoolThatLosesARole(t *testing.T) {
@@ -280,7 +281,7 @@ func TestAPoolThatLosesARole(t *testing.T) {
 		p := newPools(t, sglang, 1, 1)
 		own, _, _ := p.leg(role)
 		g := p.start()
-		if g.serve(long("before", streamed)); g.logged("cannot be split") > 0 {
+		if g.serve(long("before", streamed)); g.Logged("cannot be split") > 0 {
 			t.Error("a whole pool was warned of")
 		}
 		own[0].kill()
@@ -288,13 +289,13 @@ func TestAPoolThatLosesARole(t *testing.T) {
 			r := long(named("after", i), streamed)
 			switch got := g.do(r); {
 			case role == "decode" || sglang:
-				refused(t, got, http.StatusServiceUnavailable, "the role "+role)
-			case !got.served() || p.decode.only(r.name).body != r.body:
+				rig.Refused(t, got, http.StatusServiceUnavailable, "the role "+role)
+			case !served(got) || p.decode.only(r.name).body != r.body:
 				t.Errorf("decode did not answer alone: %v", got)
 			}
 		}
-		g.awaitIdle()
-		eventually(t, "no leg is left waiting", func() bool { return p.prefill[0].running.Load()+p.decode[0].running.Load() == 0 })
+		g.AwaitIdle()
+		rig.Eventually(t, "no leg is left waiting", func() bool { return p.prefill[0].running.Load()+p.decode[0].running.Load() == 0 })
 	})
 }
 
@@ -303,7 +304,7 @@ func TestAPoolWithOnlyOneRoleIsNamedInTheLog(t *testing.T) {
 		counts := map[string]int{"prefill": 2, "decode": 2}
 		counts[missing] = 0
 		g := newPools(t, sglang, counts["prefill"], counts["decode"]).start()
-		if g.logged("and none with the role "+missing) != 1 {
+		if g.Logged("and none with the role "+missing) != 1 {
 			t.Error("the log does not name the missing role once")
 		}
 	})

@@ -4,28 +4,30 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // burst sends n streams, and lets no engine produce a token until all of them have arrived.
 func (g *gateway) burst(f fleet, prefix string, n int, messages func(i int) []string) {
-	g.t.Helper()
+	g.T.Helper()
 	g.burstOf(f, prefix, n, func(i int) request { return chat(named(prefix, i), streamed, messages(i)...) })
 }
 
 func (g *gateway) burstOf(f fleet, prefix string, n int, nth func(i int) request) {
-	g.t.Helper()
+	g.T.Helper()
 	arrived := newGate()
 	f.set(prefillingUntil(arrived))
 	wait := g.together(n, nth)
-	eventually(g.t, "the burst is routed", func() bool { return len(f.seen(prefix))+g.waiting() >= n })
+	rig.Eventually(g.T, "the burst is routed", func() bool { return len(f.seen(prefix))+g.waiting() >= n })
 	arrived.open()
 	wait()
 }
 
 func TestASharedSystemPromptMakesNoHotSpot(t *testing.T) {
 	const conversations, atOnce = 200, 256
-	system := message("system", text("system", 20_000/lighter))
-	opening := func(topic any) []string { return []string{system, message("user", text(topic, 1000/lighter))} }
+	system := rig.Message("system", text("system", 20_000/lighter))
+	opening := func(topic any) []string { return []string{system, rig.Message("user", text(topic, 1000/lighter))} }
 	for _, n := range []int{2, 4, 64} {
 		t.Run(fmt.Sprint(n, " engines"), func(t *testing.T) {
 			all := newFleet(t, n+1)
@@ -46,7 +48,7 @@ func TestASharedSystemPromptMakesNoHotSpot(t *testing.T) {
 			}
 			stayed := 0
 			for i := range conversations {
-				g.serve(chat(named("second", i), whole, append(opening(i), message("assistant", "Yes."), message("user", "Go on."))...))
+				g.serve(chat(named("second", i), whole, append(opening(i), rig.Message("assistant", "Yes."), rig.Message("user", "Go on."))...))
 				if f.only(named("second", i)).engine == f.only(name(i)).engine {
 					stayed++
 				}
@@ -78,7 +80,7 @@ func TestARestartedEngineStartsSlowlyAndThenGetsItsShare(t *testing.T) {
 		g := start(t, f, faster(factor))
 		g.serveMany("warm", 3)
 		f[2].kill()
-		eventually(t, "it is missed", func() bool { return !g.replica(f[2]).Healthy })
+		rig.Eventually(t, "it is missed", func() bool { return !g.replica(f[2]).Healthy })
 		f[2].restart()
 		g.awaitHealthy(3)
 
@@ -90,7 +92,7 @@ func TestARestartedEngineStartsSlowlyAndThenGetsItsShare(t *testing.T) {
 		if counts := send("starting"); counts[2] == 0 || 4*counts[2] > 3*min(counts[0], counts[1]) {
 			t.Errorf("at its start the burst went to %v", counts)
 		}
-		eventually(t, "the slow start ends", func() bool { return !g.replica(f[2]).SlowStart })
+		rig.Eventually(t, "the slow start ends", func() bool { return !g.replica(f[2]).SlowStart })
 		if counts := send("started"); 4*counts[2] < n {
 			t.Errorf("afterwards the burst went to %v", counts)
 		}
@@ -104,7 +106,7 @@ func TestLoadThatOthersSentIsAvoidedWhileItLasts(t *testing.T) {
 	g := start(t, f)
 	// A report goes stale on a starved machine, and is then rightly ignored. So most requests are asked for, not all.
 	for i := range 40 {
-		eventually(t, "the load is noticed", func() bool { load := g.replica(f[0]).Load; return load.Fresh && load.Outside > 30 })
+		rig.Eventually(t, "the load is noticed", func() bool { load := g.replica(f[0]).Load; return load.Fresh && load.Outside > 30 })
 		g.serve(chat(named("busy", i), whole))
 	}
 	if counts := f.counts("busy"); counts[0] > 6 {
@@ -113,7 +115,7 @@ func TestLoadThatOthersSentIsAvoidedWhileItLasts(t *testing.T) {
 
 	// The last thing that it said must not be held against an engine for ever.
 	f[0].set(func(h *habits) { h.metrics = false })
-	eventually(t, "the report is stale", func() bool { return g.logged("without its metrics") > 0 && !g.replica(f[0]).Load.Fresh })
+	rig.Eventually(t, "the report is stale", func() bool { return g.Logged("without its metrics") > 0 && !g.replica(f[0]).Load.Fresh })
 	if g.serveMany("stale", 60); len(f[0].seen("stale")) < 12 {
 		t.Errorf("requests went to %v on a stale report", f.counts("stale"))
 	}

@@ -10,12 +10,9 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-)
 
-func readAll(resp *http.Response) response {
-	body, err := io.ReadAll(resp.Body)
-	return response{resp.StatusCode, resp.Header, string(body), err}
-}
+	"github.com/inferrail/inferrail/tests/rig"
+)
 
 // inLockStep has the engine send each piece only once the client has read the one before, so that a byte which the
 // gateway kept back would stop the stream.
@@ -37,15 +34,15 @@ func inLockStep(t *testing.T, g *gateway, f fleet, encoding string, pieces []str
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
-	defer time.AfterFunc(patience, func() { resp.Body.Close() }).Stop()
+	defer time.AfterFunc(rig.Patience, func() { resp.Body.Close() }).Stop()
 	for i, piece := range pieces {
 		if got, err := readString(resp.Body, len(piece)); got != piece {
 			t.Fatalf("piece %d is %.100q (%v), want %.100q", i, got, err, piece)
 		}
 		taken <- struct{}{}
 	}
-	if rest := readAll(resp); rest.body != "" || rest.err != nil || rest.header.Get("Content-Encoding") != encoding {
-		t.Errorf("the stream ended with %v, in the encoding %q", rest, rest.header.Get("Content-Encoding"))
+	if rest := rig.Read(resp, nil); rest.Body != "" || rest.Err != nil || rest.Header.Get("Content-Encoding") != encoding {
+		t.Errorf("the stream ended with %v, in the encoding %q", rest, rest.Header.Get("Content-Encoding"))
 	}
 }
 
@@ -96,13 +93,12 @@ func TestACutStreamLooksBrokenAndIsNotReplayed(t *testing.T) {
 				}
 				got, _ := readString(resp.Body, len(sent))
 				read.open()
-				if rest := readAll(resp); got != sent || rest.body != "" || rest.err == nil {
+				if rest := rig.Read(resp, nil); got != sent || rest.Body != "" || rest.Err == nil {
 					t.Errorf("%s %s: got %q and then %v", how, name, got, rest)
 				}
-				resp.Body.Close()
-				g.awaitIdle()
+				g.AwaitIdle()
 				f.only("cut")
-				g.stop()
+				g.Stop()
 			}
 		}
 	})
@@ -115,7 +111,7 @@ func TestAnUnframedStreamThatEndsWithinAnEventLooksBroken(t *testing.T) {
 		fmt.Fprint(c.socket, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n", tokenEvent, tokenEvent[:25])
 		c.drop()
 	}))
-	if got := start(t, f).do(chat("cut", streamed)); got.err == nil || got.body != tokenEvent+tokenEvent[:25] {
+	if got := start(t, f).do(chat("cut", streamed)); got.Err == nil || got.Body != tokenEvent+tokenEvent[:25] {
 		t.Errorf("got %v", got)
 	}
 }
@@ -142,14 +138,14 @@ func TestAClientThatStopsReadingHoldsBackItsEngineAndIsDropped(t *testing.T) {
 			defer resp.Body.Close()
 			g.serveMany("beside", 5)
 			v := f.only("stalled")
-			eventually(t, "the stream ends", func() bool { return closed(v.ended) })
-			if waited := time.Since(began); !v.hungUp.Load() || waited < g.config.Server.ClientWriteTimeout/2 {
+			rig.Eventually(t, "the stream ends", func() bool { return closed(v.ended) })
+			if waited := time.Since(began); !v.hungUp.Load() || waited < g.Config.Server.ClientWriteTimeout/2 {
 				t.Errorf("it ended after %v and %d bytes", waited, sent.Load())
 			}
 			if _, err := io.Copy(io.Discard, resp.Body); err == nil {
 				t.Error("the stream ended cleanly")
 			}
-			g.awaitIdle()
+			g.AwaitIdle()
 			g.ejectedNobody()
 		})
 	})
@@ -161,7 +157,7 @@ func TestARefusalAfterTheHeadIsOutReachesTheClientAndEjectsNobody(t *testing.T) 
 	f := newFleet(t, 2)
 	f[1].set(doing(refusing(http.StatusBadRequest)))
 	g := start(t, f)
-	for i := range g.config.Health.UnhealthyThreshold + 1 {
+	for i := range g.Config.Health.UnhealthyThreshold + 1 {
 		fail := newGate()
 		f[0].set(doing(func(c *call) {
 			c.send(strings.Repeat(comment, 8000)) // too much to hold back, so the head goes out as it would after 30 s
@@ -174,10 +170,9 @@ func TestARefusalAfterTheHeadIsOutReachesTheClientAndEjectsNobody(t *testing.T) 
 			t.Fatal(err)
 		}
 		fail.open()
-		got := readAll(resp)
-		resp.Body.Close()
-		got.body = strings.ReplaceAll(got.body, comment, "")
-		if !strings.Contains(got.body, "the engine's own words") || !strings.HasSuffix(got.body, `"code":400}}`+"\n\n") || len(f.attempts(named(i))) != 2 {
+		got := rig.Read(resp, nil)
+		got.Body = strings.ReplaceAll(got.Body, comment, "")
+		if !strings.Contains(got.Body, "the engine's own words") || !strings.HasSuffix(got.Body, `"code":400}}`+"\n\n") || len(f.attempts(named(i))) != 2 {
 			t.Errorf("got %v after %d attempts", got, len(f.attempts(named(i))))
 		}
 	}
