@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/inferrail/inferrail/internal/sim/engine"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // BenchmarkSharingDelay times from before a request is sent to one gateway until another's index has its prompt.
@@ -19,9 +20,9 @@ func BenchmarkSharingDelay(b *testing.B) {
 	for n := 0; b.Loop(); n++ {
 		time.Sleep(time.Duration(random.IntN(25_000)) * time.Microsecond) // out of step with the exchanges
 		from := random.IntN(3)
-		to, body, start := all[(from+1+random.IntN(2))%3], chat(1, words(n, 2000)), time.Now()
+		to, body, start := all[(from+1+random.IntN(2))%3], chat(1, rig.Words(n, 2000)), time.Now()
 		for replica := all[from].serve(body); to.believed(body)[replica] == 0; time.Sleep(time.Millisecond) {
-			if time.Since(start) > patience {
+			if time.Since(start) > rig.Patience {
 				b.Fatal("a placement was never shared")
 			}
 		}

@@ -3,14 +3,14 @@
 package cluster_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"net"
-	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/certs"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestAWrongPasswordIsNamedOnceAndNeverShown(t *testing.T) {
@@ -25,15 +25,15 @@ func TestAWrongPasswordIsNamedOnceAndNeverShown(t *testing.T) {
 	const words = "refused the password in cluster.redis_password_file"
 	awaitAlone([]*gateway{g}, words)
 	g.serve(chat(1, "Hello"))
-	eventually(t, "it has tried again", func() error { return unless(g.metric("inferrail_cluster_failures_total") >= 3, nil) })
-	shown := g.get("/admin/cluster").body
-	if n := strings.Count(g.log.String(), words); n != 1 {
+	rig.Eventually(t, "it has tried again", func() bool { return g.Value("inferrail_cluster_failures_total") >= 3 })
+	shown := g.get("/admin/cluster").Body
+	if n := g.Logged(words); n != 1 {
 		t.Errorf("the log says so %d times", n)
 	}
 
-	must(t, os.WriteFile(file, []byte(right), 0o600))
+	rig.Must(t, os.WriteFile(file, []byte(right), 0o600))
 	awaitTogether([]*gateway{g})
-	if shown += g.log.String() + g.get("/admin/config").body + g.get("/metrics").body; strings.Contains(shown, "do-not-print") {
+	if shown += g.Log() + g.get("/admin/config").Body + g.Metrics(); strings.Contains(shown, "do-not-print") {
 		t.Errorf("a password is shown:\n%s", shown)
 	}
 }
@@ -51,28 +51,24 @@ func TestThePermissionsThatARefusalAsksForAreEnough(t *testing.T) {
 	}
 	store.do(grant...)
 	awaitTogether(all)
-	awaitPlacement(all[0], all, chat(1, words(1, 500)))
+	awaitPlacement(all[0], all, chat(1, rig.Words(1, 500)))
 }
 
 func TestTheStoresCertificateIsChecked(t *testing.T) {
 	t.Parallel()
-	// net/http's test certificate signs itself, and is for 127.0.0.1.
-	lender := httptest.NewTLSServer(nil)
-	lender.Close()
-	private, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
-	must(t, err)
-	cert := writeFile(t, "cert", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
-	key := writeFile(t, "key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	ca := certs.NewCA("ca")
+	own := ca.Issue("store")
+	cert, key := writeFile(t, "cert", own.PEM), writeFile(t, "key", own.KeyPEM)
 
-	f, store, free := newFleet(t, 2, quick), newStore(t), listen(t)
+	f, store, free := newFleet(t, 2, quick), newStore(t), rig.Listen(t, rig.AnyPort)
 	store.host, store.port, _ = net.SplitHostPort(free.Addr().String())
 	store.args = []string{"--port", "0", "--tls-port", store.port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-auth-clients", "no"}
 	free.Close()
 	store.start()
 	config := fmt.Sprintf("cluster: {redis_url: 'rediss://%s'}\n", store.address())
 	awaitAlone(f.startMany(1, config), "upstream.ca_file")
-	all := f.startCluster(2, fmt.Sprintf("  ca_file: %q\n", cert)+config)
-	awaitPlacement(all[0], all, chat(1, words(1, 500)))
+	all := f.startCluster(2, fmt.Sprintf("  ca_file: %q\n", writeFile(t, "ca", ca.PEM))+config)
+	awaitPlacement(all[0], all, chat(1, rig.Words(1, 500)))
 }
 
 func TestGarbageInTheStoreIsIgnoredAndCounted(t *testing.T) {
@@ -86,16 +82,17 @@ func TestGarbageInTheStoreIsIgnoredAndCounted(t *testing.T) {
 		}
 	}
 	awaitCounts := func(g *gateway, streams float64) {
-		eventually(t, "it is all counted", func() error {
-			bad, later := g.metric(`inferrail_cluster_ignored_total{reason="garbage"}`), g.metric(`inferrail_cluster_ignored_total{reason="version"}`)
-			return unless(bad >= streams*float64(len(garbage)) && later >= streams && bad+later <= 3*float64(len(garbage)+1), []float64{bad, later})
+		rig.Await(t, "garbage and later versions are all counted", func() [2]float64 {
+			return [2]float64{g.Value(`inferrail_cluster_ignored_total{reason="garbage"}`), g.Value(`inferrail_cluster_ignored_total{reason="version"}`)}
+		}, func(n [2]float64) bool {
+			return n[0] >= streams*float64(len(garbage)) && n[1] >= streams && n[0]+n[1] <= 3*float64(len(garbage)+1)
 		})
 	}
 	awaitCounts(all[0], 3)
 	all = append(all, f.start(store.config()))
 	awaitCounts(all[2], 2) // the beats may have been pushed out by now
 	awaitTogether(all)
-	awaitPlacement(all[0], all, chat(1, words(1, 500)))
+	awaitPlacement(all[0], all, chat(1, rig.Words(1, 500)))
 }
 
 func TestAKeyThatHoldsSomethingElseIsNamedAndLeftAlone(t *testing.T) {
@@ -112,10 +109,10 @@ func TestAKeyThatHoldsSomethingElseIsNamedAndLeftAlone(t *testing.T) {
 	store.do("del", key)
 	awaitTogether(all)
 	for _, name := range []string{"beats", "placements", "epoch"} {
-		eventually(t, "the gateways' own keys expire", func() error {
-			awaitPlacement(all[0], all, chat(1, words(1, 500)))
+		rig.Eventually(t, "the gateways' own keys expire", func() bool {
+			awaitPlacement(all[0], all, chat(1, rig.Words(1, 500)))
 			life, _ := store.do("ttl", "inferrail:{inferrail}:"+name).Int()
-			return unless(life > 0, life)
+			return life > 0
 		})
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const (
@@ -34,7 +36,7 @@ func TestLosingTheStoreFailsNoRequest(t *testing.T) {
 				3: func() {
 					awaitAlone(s.gateways, c.words)
 					for _, g := range s.gateways {
-						if g.metric(joinedSeries) != 0 || g.status().Share != 1.0/3 || !strings.Contains(g.log.String(), aloneLine) {
+						if g.Value(joinedSeries) != 0 || g.status().Share != 1.0/3 || !strings.Contains(g.Log(), aloneLine) {
 							t.Errorf("a gateway does not say that it is alone with a third: %+v", g.status())
 						}
 					}
@@ -45,15 +47,12 @@ func TestLosingTheStoreFailsNoRequest(t *testing.T) {
 
 			c.lose(store)
 			awaitAlone(s.gateways, c.words)
-			whileAlone := chat(1, words(-1, 500))
+			whileAlone := chat(1, rig.Words(-1, 500))
 			replica := s.gateways[0].serve(whileAlone)
 			c.restore(store)
 			awaitTogether(s.gateways)
-			eventually(t, "what was placed meanwhile is shared", func() error {
-				believed := s.gateways[1].believed(whileAlone)
-				return unless(believed[replica] > 0, believed)
-			})
-			if joined := s.gateways[0].metric(joinedSeries); joined != 1 {
+			s.gateways[1].awaitBelief(whileAlone, replica)
+			if joined := s.gateways[0].Value(joinedSeries); joined != 1 {
 				t.Errorf("%s is %v", joinedSeries, joined)
 			}
 		})
@@ -72,21 +71,21 @@ func TestAGatewayStartsAndStopsWithoutItsStore(t *testing.T) {
 	store.signal(syscall.SIGSTOP)
 	late := f.start(store.config())
 	late.serve(chat(1, "Hello"))
-	late.stop()
-	all[0].stop()
+	late.Stop()
+	all[0].Stop()
 }
 
 // After the flush, a turn that only referred to the conversation's start would tell a newcomer nothing.
 func TestAConversationIsSpelledOutAgainForAStoreThatWasFlushed(t *testing.T) {
 	t.Parallel()
 	f, store := newFleet(t, 3, quick), startStore(t)
-	all, opening := f.startCluster(2, store.config()), words(1, 4000)
+	all, opening := f.startCluster(2, store.config()), rig.Words(1, 4000)
 	awaitPlacement(all[0], all, chat(1, opening))
 	store.do("flushall")
-	eventually(t, "the loss is noticed", func() error { return unless(strings.Contains(all[1].log.String(), "has lost what it held"), nil) })
+	all[1].AwaitLog("has lost what it held")
 	next := chat(1, opening, "Yes.", "Go on.")
 	replica := all[1].serve(next)
-	all[1].stop()
+	all[1].Stop()
 	if believed := f.start(store.config()).believed(next); believed[replica] < 3000 {
 		t.Errorf("the conversation is on %s, and believed to be at %v", replica, believed)
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestThreeGatewaysHitAsOftenAsOne(t *testing.T) {
@@ -78,7 +79,7 @@ func TestGatewaysDoNotPileOntoTheEnginesThatEachLeftIdle(t *testing.T) {
 	all, own, random := f.startCluster(3, startStore(t).config()), make([]int, 3), rand.New(rand.NewPCG(1, 1))
 	for n := 1; n <= 12; n++ {
 		i := random.IntN(len(all))
-		f.hold(all[i].url, "", words(n, 200))
+		f.hold(all[i].URL, rig.Words(n, 200))
 		own[i]++
 		awaitLoadKnown(all, own, n)
 		if counts := f.running(); slices.Max(counts)-slices.Min(counts) > 1 {
@@ -90,13 +91,13 @@ func TestGatewaysDoNotPileOntoTheEnginesThatEachLeftIdle(t *testing.T) {
 // A burst is over before any news of it has arrived, and all of it shares a prefix that every gateway knows one engine holds.
 func TestABurstOnAllGatewaysDoesNotLandOnOneEngine(t *testing.T) {
 	t.Parallel()
-	f, prefix := newFleet(t, 6, slow), words(0, 100)
+	f, prefix := newFleet(t, 6, slow), rig.Words(0, 100)
 	all := f.startCluster(3, startStore(t).config())
 	awaitPlacement(all[0], all, chat(1, prefix))
 	const burst = 72
 	var sending sync.WaitGroup
 	for n := range burst {
-		sending.Go(func() { f.hold(all[n%3].url, "", prefix+words(1+n, 400)) })
+		sending.Go(func() { f.hold(all[n%3].URL, prefix+rig.Words(1+n, 400)) })
 	}
 	sending.Wait()
 	counts := f.running()
@@ -108,13 +109,10 @@ func TestABurstOnAllGatewaysDoesNotLandOnOneEngine(t *testing.T) {
 
 // awaitPlacement sends a chat through one gateway, and waits until all know where it went.
 func awaitPlacement(through *gateway, all []*gateway, body string) {
-	through.t.Helper()
+	through.T.Helper()
 	replica := through.serve(body)
 	for _, g := range all {
-		eventually(g.t, "a placement is shared", func() error {
-			believed := g.believed(body)
-			return unless(believed[replica] > 0, believed)
-		})
+		g.awaitBelief(body, replica)
 	}
 }
 
@@ -125,28 +123,18 @@ func TestTrafficSentStraightToAnEngineIsNoticedAndPeersTrafficIsNotMistakenForIt
 	const straight = 12
 	awaitOutside := func() {
 		for _, g := range all {
-			eventually(t, "the outside load is seen on e0 alone", func() error {
-				var list struct {
-					Replicas []struct {
-						Load struct{ Running, Outside int }
-					}
-				}
-				g.get("/admin/replicas").into(t, &list)
-				var running []int
-				for _, r := range list.Replicas {
-					running = append(running, r.Load.Running)
-				}
-				return unless(slices.Equal(running, f.running()) && list.Replicas[0].Load.Outside == straight &&
-					list.Replicas[1].Load.Outside+list.Replicas[2].Load.Outside == 0, list)
+			rig.Await(t, "the outside load is seen on e0 alone", g.Replicas, func(r []rig.Replica) bool {
+				return slices.EqualFunc(r, f.running(), func(r rig.Replica, n int) bool { return r.Load.Running == n }) &&
+					r[0].Load.Outside == straight && r[1].Load.Outside+r[2].Load.Outside == 0
 			})
 		}
 	}
 	for n := range straight {
-		f.hold(f.urls[0], "", words(n, 200))
+		f.hold(f.engines[0].URL, rig.Words(n, 200))
 	}
 	awaitOutside()
 	for n := range 9 {
-		if status := f.hold(all[n%3].url, "", words(100+n, 200)); status != http.StatusOK {
+		if status := f.hold(all[n%3].URL, rig.Words(100+n, 200)); status != http.StatusOK {
 			t.Errorf("got a %d", status)
 		}
 	}
@@ -161,10 +149,10 @@ func TestANewGatewayKnowsEveryPlacementBeforeItServes(t *testing.T) {
 	f, config := newFleet(t, 4, quick), startStore(t).config()
 	first, placed := f.start(config), map[string]string{}
 	for i := range 40 {
-		body := chat(1, words(i, 3000))
+		body := chat(1, rig.Words(i, 3000))
 		placed[body] = first.serve(body)
 	}
-	first.stop()
+	first.Stop()
 	second := f.start(config)
 	for body, replica := range placed {
 		if believed := second.believed(body); believed[replica] < 2000 {
@@ -180,7 +168,7 @@ func TestClustersOfOtherNamesShareAStoreAndNothingElse(t *testing.T) {
 	t.Parallel()
 	f, s := newFleet(t, 2, quick), startStore(t)
 	other := f.start(fmt.Sprintf("cluster: {redis_url: 'redis://%s', name: other}\n", s.address()))
-	all, body := f.startCluster(2, s.config()), chat(1, words(1, 500))
+	all, body := f.startCluster(2, s.config()), chat(1, rig.Words(1, 500))
 	awaitPlacement(all[0], all, body)
 	if status, believed := other.status(), other.believed(body); status.State != "joined" || len(status.Peers)+believed["e0"]+believed["e1"] > 0 {
 		t.Errorf("the other cluster is %+v, and believes %v", status, believed)
@@ -194,20 +182,16 @@ func TestAnIdleEngineAmongBusyOnesIsNotSwamped(t *testing.T) {
 	all := f.startCluster(3, startStore(t).config())
 	const busy = 8
 	for n := range 3 * busy {
-		f.hold(f.urls[1+n%3], "", words(n, 50))
+		f.hold(f.engines[1+n%3].URL, rig.Words(n, 50))
 	}
 	for _, g := range all {
-		eventually(t, "the load is seen", func() error {
-			var list struct {
-				Replicas []struct{ Load struct{ Outside int } }
-			}
-			g.get("/admin/replicas").into(t, &list)
-			return unless(list.Replicas[1].Load.Outside+list.Replicas[2].Load.Outside+list.Replicas[3].Load.Outside == 3*busy, list)
+		rig.Await(t, "the load is seen", g.Replicas, func(r []rig.Replica) bool {
+			return r[1].Load.Outside+r[2].Load.Outside+r[3].Load.Outside == 3*busy
 		})
 	}
 	var sending sync.WaitGroup
 	for n := range 3 * busy {
-		sending.Go(func() { f.hold(all[n%3].url, "", words(100+n, 400)) })
+		sending.Go(func() { f.hold(all[n%3].URL, rig.Words(100+n, 400)) })
 	}
 	sending.Wait()
 	counts := f.running()

@@ -10,11 +10,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // store is a real server, which keeps nothing on disk.
@@ -26,23 +27,10 @@ type store struct {
 	process   *exec.Cmd
 }
 
-var stores atomic.Int32
-
-// freeAddress gives each store a loopback address of its own where the system has them, so that no other socket can take
-// its port while it is down.
-func freeAddress(t testing.TB) (host, port string) {
-	l, err := net.Listen("tcp", fmt.Sprintf("127.63.%d.%d:0", os.Getpid()%256, 1+stores.Add(1)%250))
-	if err != nil {
-		l = listen(t)
-	}
-	defer l.Close()
-	host, port, _ = net.SplitHostPort(l.Addr().String())
-	return host, port
-}
-
 func newStore(t testing.TB, args ...string) *store {
-	s := &store{t: t, dir: t.TempDir(), args: args}
-	s.host, s.port = freeAddress(t)
+	s, free := &store{t: t, dir: t.TempDir(), args: args}, rig.Listen(t, rig.OwnHost()+":0")
+	defer free.Close()
+	s.host, s.port, _ = net.SplitHostPort(free.Addr().String())
 	t.Cleanup(s.kill)
 	return s
 }
@@ -65,11 +53,11 @@ func (s *store) start() *store {
 		s.t.Fatalf("%v: run 'make test-cluster', or set INFERRAIL_VALKEY to a valkey-server or redis-server", err)
 	}
 	s.process = process
-	eventually(s.t, "the store listens", func() error {
+	rig.Until(s.t, func() error {
 		conn, err := net.Dial("tcp", s.address())
 		if err != nil {
 			said, _ := os.ReadFile(log)
-			return fmt.Errorf("%w, and it logged:\n%s", err, said)
+			return fmt.Errorf("the store does not listen: %w, and it logged:\n%s", err, said)
 		}
 		return conn.Close()
 	})
@@ -84,14 +72,14 @@ func (s *store) kill() {
 	}
 }
 
-func (s *store) signal(signal syscall.Signal) { must(s.t, s.process.Process.Signal(signal)) }
+func (s *store) signal(signal syscall.Signal) { rig.Must(s.t, s.process.Process.Signal(signal)) }
 
 // do runs one command that must succeed, on a store without a password.
 func (s *store) do(args ...any) *redis.Cmd {
 	s.t.Helper()
-	client := redis.NewClient(&redis.Options{Addr: s.address(), ReadTimeout: patience})
+	client := redis.NewClient(&redis.Options{Addr: s.address(), ReadTimeout: rig.Patience})
 	defer client.Close()
 	result := client.Do(context.Background(), args...)
-	must(s.t, result.Err())
+	rig.Must(s.t, result.Err())
 	return result
 }

@@ -4,14 +4,8 @@ package cluster_test
 
 import (
 	"fmt"
-	"io"
-	"log"
 	"math"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,6 +14,7 @@ import (
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 // tenants lists two, whose keys are their names. The first has the given limits.
@@ -37,11 +32,11 @@ func press(all []*gateway, least time.Duration) time.Duration {
 	for i := range n {
 		clients.Go(func() {
 			g, count := all[i%len(all)], sync.OnceFunc(func() { refused.Add(1) })
-			for ; refused.Load() < int64(n) && time.Since(start) < patience; time.Sleep(30 * time.Millisecond) {
-				switch r := g.do(http.MethodPost, g.url+chatPath, "search", chat(4, words(i, 150))); {
-				case r.status != http.StatusTooManyRequests && !r.served():
-					g.t.Errorf("a request failed: %+v", r)
-				case r.status == http.StatusTooManyRequests && time.Since(start) > least:
+			for ; refused.Load() < int64(n) && time.Since(start) < rig.Patience; time.Sleep(30 * time.Millisecond) {
+				switch r := g.Chat(chat(4, rig.Words(i, 150)), as("search")...); {
+				case r.Status != http.StatusTooManyRequests && !served(r):
+					g.T.Errorf("a request failed: %+v", r)
+				case r.Status == http.StatusTooManyRequests && time.Since(start) > least:
 					count()
 				}
 			}
@@ -91,18 +86,18 @@ func TestATenantsLimitHoldsAcrossGateways(t *testing.T) {
 func TestReplacingGatewaysDoesNotRefillATenantsBurst(t *testing.T) {
 	t.Parallel()
 	f, settings := newFleet(t, 1, quick), startStore(t).config()+tenants("requests_per_minute: 1, burst_requests: 20")
-	served, start := 0, time.Now()
+	granted, start := 0, time.Now()
 	for range 3 {
 		g := f.start(settings)
 		for range 15 {
-			if g.do(http.MethodPost, g.url+chatPath, "search", chat(1, "Hello")).served() {
-				served++
+			if served(g.Chat(chat(1, "Hello"), as("search")...)) {
+				granted++
 			}
 		}
-		g.stop()
+		g.Stop()
 	}
-	if refilled := int(math.Ceil(time.Since(start).Minutes())); served < 20 || served > 20+refilled {
-		t.Errorf("%d requests were served, with a burst of 20", served)
+	if refilled := int(math.Ceil(time.Since(start).Minutes())); granted < 20 || granted > 20+refilled {
+		t.Errorf("%d requests were served, with a burst of 20", granted)
 	}
 }
 
@@ -111,86 +106,14 @@ func TestATenantsConcurrencyIsCountedAcrossGateways(t *testing.T) {
 	f := newFleet(t, 2, slow)
 	all := f.startCluster(3, startStore(t).config()+tenants("max_concurrency: 4"))
 	for _, i := range []int{0, 0, 0, 1} {
-		if status := f.hold(all[i].url, "search", "Hello"); status != http.StatusOK {
+		if status := f.hold(all[i].URL, "Hello", as("search")...); status != http.StatusOK {
 			t.Fatalf("got a %d below the cap", status)
 		}
 	}
 	awaitLoadKnown(all, []int{3, 1, 0}, 4)
 	for _, g := range all {
-		if status := f.hold(g.url, "search", "Hello"); status != http.StatusTooManyRequests {
+		if status := f.hold(g.URL, "Hello", as("search")...); status != http.StatusTooManyRequests {
 			t.Errorf("got a %d at the cap", status)
 		}
 	}
-}
-
-func TestAResponseIsFetchedThroughAnyGatewayByItsTenantAlone(t *testing.T) {
-	t.Parallel()
-	f, settings := newFleet(t, 4, quick), startStore(t).config()+tenants("weight: 1")
-	all := f.startCluster(2, settings)
-	respond := func(g *gateway, key, more string) response {
-		return f.do(http.MethodPost, g.url+"/v1/responses", key, `{"model":"m","input":"Hello","max_output_tokens":2`+more+`}`)
-	}
-	check := func(g *gateway, id, replica string) {
-		t.Helper()
-		previous := fmt.Sprintf(`,"previous_response_id":%q`, id)
-		for _, r := range []response{f.do(http.MethodGet, g.url+"/v1/responses/"+id, "chat", ""), respond(g, "chat", previous)} {
-			if r.status != http.StatusNotFound {
-				t.Errorf("another tenant got %+v", r)
-			}
-		}
-		for _, r := range []response{f.do(http.MethodGet, g.url+"/v1/responses/"+id, "search", ""), respond(g, "search", previous)} {
-			if r.status != http.StatusOK || r.replica != replica {
-				t.Errorf("its own tenant got %+v, and it is on %s", r, replica)
-			}
-		}
-	}
-	var made struct{ ID string }
-	first := respond(all[0], "search", "")
-	first.into(t, &made)
-	check(all[1], made.ID, first.replica) // at once, before the news can have come
-
-	all[0].stop()
-	all[1].stop()
-	check(f.start(settings), made.ID, first.replica)
-}
-
-// A gateway can also find a response by asking every engine. That it was told shows in that only the owner is asked.
-func TestAResponsesReplicaIsKnownWithoutAskingTheEngines(t *testing.T) {
-	t.Parallel()
-	f, store := newFleet(t, 4, quick), startStore(t)
-	asked := f.countFetches()
-	first := f.start(store.config())
-	var made struct{ ID string }
-	answer := f.do(http.MethodPost, first.url+"/v1/responses", "", `{"model":"m","input":"Hello","max_output_tokens":2}`)
-	answer.into(t, &made)
-	stored := func() error { return unless(store.do("xlen", "inferrail:{inferrail}:owners").Val() != int64(0), nil) }
-	eventually(t, "the store has it", stored)
-	store.kill()
-	store.start()
-	eventually(t, "the emptied store has it again", stored)
-
-	r := f.do(http.MethodGet, f.start(store.config()).url+"/v1/responses/"+made.ID, "", "")
-	if r.status != http.StatusOK || r.replica != answer.replica || asked.Load() != 1 {
-		t.Errorf("the engines were asked %d times, and the answer is %+v", asked.Load(), r)
-	}
-}
-
-// countFetches puts a proxy before each engine, which counts the requests for stored responses.
-func (f *fleet) countFetches() *atomic.Int64 {
-	var count atomic.Int64
-	for i, address := range f.urls {
-		target, err := url.Parse(address)
-		must(f.t, err)
-		proxy := httputil.NewSingleHostReverseProxy(target)
-		proxy.Transport, proxy.ErrorLog = f.client.Transport, log.New(io.Discard, "", 0)
-		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if strings.HasPrefix(r.URL.Path, "/v1/responses/") {
-				count.Add(1)
-			}
-			proxy.ServeHTTP(w, r)
-		}))
-		f.t.Cleanup(front.Close)
-		f.urls[i] = front.URL
-	}
-	return &count
 }

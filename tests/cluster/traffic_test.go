@@ -13,9 +13,8 @@ import (
 
 	"github.com/inferrail/inferrail/internal/sim/engine"
 	"github.com/inferrail/inferrail/internal/sim/simserver"
+	"github.com/inferrail/inferrail/tests/rig"
 )
-
-const chatPath = "/v1/chat/completions"
 
 // The engines' speeds: an answer of a few tokens takes some tens of milliseconds, or a long one outlasts any test.
 var (
@@ -23,43 +22,33 @@ var (
 	slow  = engine.Latency{PrefillToken: 10 * time.Microsecond, DecodeToken: 300 * time.Millisecond}
 )
 
-// words returns text that no other seed's starts with.
-func words(seed, n int) string {
-	random, text := rand.New(rand.NewPCG(uint64(seed), 1)), make([]byte, 4*n)
-	for i := range text {
-		if text[i] = 'a' + byte(random.IntN(26)); i%4 == 3 {
-			text[i] = ' '
-		}
-	}
-	return string(text)
-}
-
 func chat(maxTokens int, texts ...string) string {
 	messages := make([]string, len(texts))
 	for i, text := range texts {
-		messages[i] = fmt.Sprintf(`{"role":%q,"content":%q}`, []string{"user", "assistant"}[i%2], text)
+		messages[i] = rig.Message([]string{"user", "assistant"}[i%2], text)
 	}
 	return fmt.Sprintf(`{"model":"m","stream":true,"stream_options":{"include_usage":true},"max_tokens":%d,"messages":[%s]}`,
 		maxTokens, strings.Join(messages, ","))
 }
 
-func (r response) served() bool {
-	return r.status == http.StatusOK && strings.HasSuffix(r.body, "data: [DONE]\n\n")
-}
+func served(r rig.Response) bool { return r.OK() && strings.HasSuffix(r.Body, "data: [DONE]\n\n") }
+
+// as is the header of a tenant, whose key is its name.
+func as(tenant string) []string { return []string{"Authorization", "Bearer " + tenant} }
 
 // serve makes a request that must succeed, and returns the replica that ran it.
 func (g *gateway) serve(body string) string {
-	g.t.Helper()
-	r := g.do(http.MethodPost, g.url+chatPath, "", body)
-	if !r.served() {
-		g.t.Errorf("a request failed: %+v", r)
+	g.T.Helper()
+	r := g.Chat(body)
+	if !served(r) {
+		g.T.Errorf("a request failed: %+v", r)
 	}
-	return r.replica
+	return r.Replica()
 }
 
 // hold starts a stream that lasts until the test ends. Any goroutine may call it.
-func (f *fleet) hold(url, key, text string) (status int) {
-	resp, err := f.open(context.Background(), http.MethodPost, url+chatPath, key, chat(2000, text))
+func (f *fleet) hold(url, text string, header ...string) (status int) {
+	resp, err := f.client.Open(context.Background(), http.MethodPost, url+rig.ChatPath, chat(2000, text), header...)
 	if err != nil {
 		f.t.Errorf("starting a stream: %v", err)
 		return 0
@@ -89,14 +78,14 @@ func (s *splitter) swap(i int, next *gateway) {
 	old := s.gateways[i]
 	s.gateways[i] = next
 	s.mu.Unlock()
-	old.stop()
+	old.Stop()
 }
 
-func (s *splitter) send(random *rand.Rand, body string) response {
+func (s *splitter) send(random *rand.Rand, body string) rig.Response {
 	s.mu.RLock()
-	resp, err := s.open(context.Background(), http.MethodPost, s.gateways[random.IntN(len(s.gateways))].url+chatPath, "", body)
+	resp, err := s.client.Open(context.Background(), http.MethodPost, s.gateways[random.IntN(len(s.gateways))].URL+rig.ChatPath, body)
 	s.mu.RUnlock()
-	return read(resp, err)
+	return rig.Read(resp, err)
 }
 
 const (
@@ -110,7 +99,7 @@ const (
 func (s *splitter) converse(events map[int]func()) {
 	randoms, histories := make([]*rand.Rand, conversations), make([][]string, conversations)
 	for i := range conversations {
-		randoms[i], histories[i] = rand.New(rand.NewPCG(uint64(i), 2)), []string{words(i, 800)}
+		randoms[i], histories[i] = rand.New(rand.NewPCG(uint64(i), 2)), []string{rig.Words(i, 800)}
 	}
 	for turn := range turns {
 		func() {
@@ -119,10 +108,10 @@ func (s *splitter) converse(events map[int]func()) {
 			for i := range conversations {
 				all.Go(func() {
 					time.Sleep(time.Duration(i) * thinkTime / conversations)
-					if r := s.send(randoms[i], chat(4, histories[i]...)); !r.served() {
+					if r := s.send(randoms[i], chat(4, histories[i]...)); !served(r) {
 						s.t.Errorf("turn %d of conversation %d failed: %+v", turn, i, r)
 					}
-					histories[i] = append(histories[i], "Yes.", words(1000*(turn+1)+i, 100))
+					histories[i] = append(histories[i], "Yes.", rig.Words(1000*(turn+1)+i, 100))
 					time.Sleep(thinkTime - time.Duration(i)*thinkTime/conversations)
 				})
 			}
