@@ -17,6 +17,8 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
+
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 const patience = 90 * time.Second
@@ -74,7 +76,7 @@ func open(t *testing.T, url string) *tab {
 			b.note(&b.complaints, m.String()+" at "+m.URL)
 		}
 	})
-	b.must(chromedp.Listen(ctx, func(event any) {
+	rig.Must(b.t, chromedp.Listen(ctx, func(event any) {
 		if e, ok := event.(*network.EventRequestWillBeSent); ok {
 			b.note(&b.requests, e.Request.URL)
 		}
@@ -95,25 +97,18 @@ func (b *tab) noted(list *[]string) []string {
 	return slices.Clone(*list)
 }
 
-func (b *tab) must(err error) {
-	b.t.Helper()
-	if err != nil {
-		b.t.Fatal(err)
-	}
-}
-
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
-	b.must(chromedp.Do(ctx, steps...))
+	rig.Must(b.t, chromedp.Do(ctx, steps...))
 }
 
 // eval returns an expression's value as a string.
 func (b *tab) eval(expression string) string {
 	b.t.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
-	b.must(err)
+	rig.Must(b.t, err)
 	return value
 }
 
@@ -161,12 +156,12 @@ func (b *tab) checkQuiet(origin string, expected ...string) {
 func (b *tab) checkLooks() {
 	b.t.Helper()
 	faint, err := os.ReadFile("testdata/faint.js")
-	b.must(err)
+	rig.Must(b.t, err)
 	for i, width := range []int64{340, 860, 1280} {
 		scheme := []string{"light", "dark"}[i%2]
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia,
 			emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
-		b.must(err)
+		rig.Must(b.t, err)
 		b.do(chromedp.EmulateViewport(width, 800))
 		if wide := b.eval(`[document.documentElement, ...document.querySelectorAll(".card")].filter(e => e.scrollWidth > e.clientWidth).map(e => e.innerText.slice(0, 20))`); wide != "" {
 			b.t.Errorf("at %d px, these run over sideways: %q", width, wide)
@@ -176,8 +171,8 @@ func (b *tab) checkLooks() {
 		}
 		if folder := os.Getenv("SCREENSHOTS"); folder != "" {
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-			b.must(err)
-			b.must(os.WriteFile(filepath.Join(folder, fmt.Sprintf("%s-%d.png", b.t.Name(), width)), picture, 0o644))
+			rig.Must(b.t, err)
+			rig.Must(b.t, os.WriteFile(filepath.Join(folder, fmt.Sprintf("%s-%d.png", b.t.Name(), width)), picture, 0o644))
 		}
 	}
 }

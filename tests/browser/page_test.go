@@ -20,12 +20,13 @@ import (
 
 	"github.com/inferrail/inferrail/internal/config"
 	"github.com/inferrail/inferrail/internal/demo"
+	"github.com/inferrail/inferrail/tests/rig"
 )
 
 func TestTheDemoFillsThePage(t *testing.T) {
 	t.Parallel()
-	clients, admins, ready := listen(t, anyPort), listen(t, anyPort), make(chan string, 1)
-	background(t, func(ctx context.Context) error {
+	clients, admins, ready := rig.Listen(t, rig.AnyPort), rig.Listen(t, rig.AnyPort), make(chan string, 1)
+	rig.Background(t, func(ctx context.Context) error {
 		defer close(ready)
 		return demo.Run(ctx, config.Default(), clients, admins, io.Discard, slog.New(slog.DiscardHandler), func(url string) { ready <- url })
 	})
@@ -68,13 +69,13 @@ func TestNamesStayTextAndAPredictionSaysSo(t *testing.T) {
 	cfg := configOf(config.Replica{ID: replica, URL: startEngine(t, model)}, config.Replica{ID: long, URL: startEngine(t, "other")})
 	cfg.Routing.Split = []config.Arm{{Policy: "fleet_cost", Percent: 75}, {Policy: "round_robin", Percent: 25}}
 	cfg.Routing.Shadow = []string{"random"}
-	g := startGateway(t, cfg, anyPort)
-	b := open(t, g.admin)
+	g := rig.Start(t, rig.Setup{Config: cfg})
+	b := open(t, g.Admin)
 	b.expect("#hit-rate", "No answers in the last minute")
 	b.expect("#arms", "25% 0.0 – – –")
 
 	for range 2 {
-		post(t, g.url+"/v1/completions", fmt.Sprintf(`{"model":%q,"prompt":%q,"max_tokens":1}`, model, strings.Repeat("word ", 200)))
+		post(g, g.URL+"/v1/completions", fmt.Sprintf(`{"model":%q,"prompt":%q,"max_tokens":1}`, model, strings.Repeat("word ", 200)))
 	}
 	b.expect("#hit-rate .reading", "predicted")
 	b.expect("#hit-rate", "own counters say")
@@ -89,15 +90,15 @@ func TestNamesStayTextAndAPredictionSaysSo(t *testing.T) {
 		t.Errorf("the names made %s elements", made)
 	}
 	b.checkLooks()
-	b.checkQuiet(g.admin)
+	b.checkQuiet(g.Admin)
 }
 
 func TestTheTokenIsAskedForAndAnOutageIsShown(t *testing.T) {
 	t.Parallel()
 	cfg := configOf(config.Replica{ID: "gpu-0", URL: startEngine(t, "m")})
 	cfg.Server.AdminToken = "sesame"
-	g := startGateway(t, cfg, anyPort)
-	b := open(t, g.admin)
+	g := rig.Start(t, rig.Setup{Config: cfg})
+	b := open(t, g.Admin)
 	b.expect("#login", "Admin token")
 	b.do(chromedp.KeyEvent("barley" + kb.Enter)) // the field must have the focus
 	b.expect("#refusal", "did not accept")
@@ -111,13 +112,13 @@ func TestTheTokenIsAskedForAndAnOutageIsShown(t *testing.T) {
 	b.expect("#replicas", "gpu-0")
 	b.do(chromedp.Click("#ask"))
 	b.expect("#explanation", "It would go to gpu-0")
-	b.checkQuiet(g.admin, "401")
+	b.checkQuiet(g.Admin, "401")
 
-	g.stop()
+	g.Stop()
 	b.expect("#connection", "Disconnected")
 	b.expect("#trouble", "These figures are from")
 	cfg.Replicas = nil
-	startGateway(t, cfg, strings.TrimPrefix(g.admin, "http://"))
+	rig.Start(t, rig.Setup{Config: cfg, AdminListen: strings.TrimPrefix(g.Admin, "http://")})
 	b.expect("#connection", "Live")
 	b.expect("#replicas", "No replicas yet")
 }
@@ -129,9 +130,9 @@ func TestFiveHundredReplicasFitAndTroubleComesFirst(t *testing.T) {
 		cfg.Replicas = append(cfg.Replicas, config.Replica{ID: fmt.Sprint("gpu-", i), URL: engine})
 	}
 	cfg.Index.KVEvents, cfg.Health.Timeout, cfg.Health.Interval, cfg.Load.ScrapeInterval = false, patience, time.Hour, time.Hour
-	g := startGateway(t, cfg, anyPort)
-	post(t, g.admin+"/admin/replicas/gpu-417/cordon", "")
-	b := open(t, g.admin)
+	g := rig.Start(t, rig.Setup{Config: cfg})
+	post(g, g.Admin+"/admin/replicas/gpu-417/cordon", "")
+	b := open(t, g.Admin)
 	b.expect("#fleet-note", "499 usable, 1 cordoned")
 	b.expect("#replicas tbody tr", "gpu-417")
 	if got := b.eval(`[".map i", "#replicas tbody tr"].map(s => document.querySelectorAll(s).length)`); got != "500,12" {
@@ -142,17 +143,17 @@ func TestFiveHundredReplicasFitAndTroubleComesFirst(t *testing.T) {
 	b.expect("#shown", "13 to 24 of 500")
 	b.do(chromedp.SendKeys("#filter", "gpu-499"))
 	b.expect("#replicas tbody tr", "gpu-499")
-	b.checkQuiet(g.admin)
+	b.checkQuiet(g.Admin)
 }
 
 func TestAPageElsewhereCanChangeNothing(t *testing.T) {
 	t.Parallel()
-	g := startGateway(t, configOf(config.Replica{ID: "gpu-0", URL: startEngine(t, "m")}), anyPort)
+	g := rig.Start(t, rig.Setup{Config: configOf(config.Replica{ID: "gpu-0", URL: startEngine(t, "m")})})
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `<!doctype html><iframe src="%s/"></iframe><form method="post" action="%[1]s/admin/reload"><button id="go">Go</button></form>`, g.admin)
+		fmt.Fprintf(w, `<!doctype html><iframe src="%s/"></iframe><form method="post" action="%[1]s/admin/reload"><button id="go">Go</button></form>`, g.Admin)
 	}))
 	t.Cleanup(elsewhere.Close)
-	patch := `fetch("` + g.admin + `/admin/config", {method: "PATCH", body: '{"routing":{"default_policy":"random"}}'})` +
+	patch := `fetch("` + g.Admin + `/admin/config", {method: "PATCH", body: '{"routing":{"default_policy":"random"}}'})` +
 		`.then(r => r.json()).then(answer => answer.result ?? answer.error.message, () => "blocked")`
 
 	b := open(t, elsewhere.URL)
@@ -164,11 +165,11 @@ func TestAPageElsewhereCanChangeNothing(t *testing.T) {
 	}
 	// A form needs no preflight, so only the gateway itself can stop it.
 	answer, err := chromedp.RunResponse(b.ctx, chromedp.Click("#go"))
-	if b.must(err); answer.Status != http.StatusForbidden {
+	if rig.Must(t, err); answer.Status != http.StatusForbidden {
 		t.Errorf("the reload got a %d", answer.Status)
 	}
 
-	b.do(chromedp.Navigate(g.admin))
+	b.do(chromedp.Navigate(g.Admin))
 	if got := b.eval(patch); got != "applied" { // it would be "unchanged" had the first got through
 		t.Errorf("from the gateway's own page, the patch was %s", got)
 	}
