@@ -69,7 +69,7 @@ func TestAResponsesReplicaIsKnownWithoutAskingTheEngines(t *testing.T) {
 	}
 }
 
-// countFetches puts a proxy before each engine, which counts the requests for stored responses.
+// countFetches gives each engine the URL of a proxy, which counts the requests for stored responses.
 func (f *fleet) countFetches() *atomic.Int64 {
 	var count atomic.Int64
 	for _, e := range f.engines {
