@@ -17,7 +17,7 @@ config: {}
 #    kubernetes:
 #      - {name: llama, namespace: inference, service: vllm, port: http}
 #  tenants:
-#    - {name: search, keys_sha256: [9f86d081...], requests_per_minute: 600}
+#    - {name: search, keys_sha256: [DIGEST], requests_per_minute: 600}
 #  cluster:
 #    redis_url: redis://valkey:6379
 
