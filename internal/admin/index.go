@@ -45,7 +45,7 @@ func (a *Admin) indexStatus() indexStatus {
 	out := indexStatus{Bytes: a.Dispatcher.SharedIndexBytes()}
 	for _, m := range a.Roster.Members() {
 		for _, h := range a.Dispatcher.Status(m.Replica).Holdings {
-			out.Entries += h.RecordedTokens/max(h.BlockSize, fleet.DefaultBlockSize) + h.MirroredBlocks
+			out.Entries += h.Entries()
 			out.Bytes += h.MirrorBytes
 			out.Replicas = append(out.Replicas, describeTarget(m, h))
 		}

@@ -89,8 +89,8 @@ func (a *attempt) finish() (ending router.Ending) {
 	told, usage := &a.story.Attempts[len(a.story.Attempts)-1], a.story.Usage
 	told.Ended, told.Outcome, told.Status, told.Err = time.Now(), a.outcome, a.status, a.err
 	seen := fleet.Usage{PromptTokens: usage.PromptTokens, CachedTokens: usage.CachedTokens, HasCached: usage.HasCached, OutputTokens: usage.OutputTokens}
-	if opening, closing := a.reply.kind.Framing(); seen.OutputTokens == 0 {
-		seen.OutputTokens = max(a.story.Events-opening-closing, 0)
+	if seen.OutputTokens == 0 {
+		seen.OutputTokens = a.story.StreamedTokens()
 	}
 	if a.prefill != nil {
 		a.tellSplit(told)

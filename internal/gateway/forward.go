@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/config"
@@ -126,58 +125,6 @@ func (x *exchange) bodyDigest() kv.Hash {
 		x.digest = kv.Root(x.call.Model.Name).Next(x.call.body.bytes)
 	}
 	return x.digest
-}
-
-// giveUp tells the client of a failure: in the engine's own words if it had any.
-func (x *exchange) giveUp(ctx context.Context, f *failure) {
-	status := statusOf(f.err)
-	if f.unrouted {
-		status = http.StatusServiceUnavailable
-	}
-	refusal := x.refusal(ctx, "The model `"+x.call.Model.Name+"`", status, f.err)
-	if f.outcome == router.Failed || errors.Is(f.err, errLethal) {
-		x.log.Warn("request failed", "request_id", x.id, "error", f.err)
-	}
-	switch {
-	case f.answer != nil && ctx.Err() == nil && (f.answer.events || !x.reply.sent):
-		x.reply.replay(f.answer)
-	case f.answer != nil && ctx.Err() == nil: // only an event can follow a stream's head
-		x.reply.abort(f.answer.quoted())
-	case x.reply.sent:
-		x.reply.abort(refusal)
-	default:
-		if shed, ok := errors.AsType[*router.Shed](f.err); ok {
-			retryAfter(x.reply.w.Header(), shed.RetryAfter)
-		}
-		x.refuse(refusal, f.err)
-	}
-}
-
-func statusOf(err error) int {
-	switch {
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return http.StatusServiceUnavailable
-	case errors.Is(err, upstream.ErrAbandoned), errors.Is(err, errIdle):
-		return http.StatusGatewayTimeout
-	}
-	return http.StatusBadGateway
-}
-
-// refusal words a failure for the client. If the request's own context has ended, that is the true cause.
-func (g *Gateway) refusal(ctx context.Context, what string, status int, err error) *openai.Error {
-	switch {
-	case errors.Is(context.Cause(ctx), errNoFirstEvent):
-		return openai.Errorf(http.StatusGatewayTimeout,
-			"No engine began to answer within server.request_timeout, %v.", g.limits.RequestTimeout)
-	case errors.Is(err, errLethal):
-		return openai.Errorf(http.StatusUnprocessableEntity, "%d engines in a row died while they had this very request, so it "+
-			"is not sent to another. It is refused for %v; the engines' logs may say what is wrong with it.", lethalDeaths, suspectFor)
-	case errors.Is(err, errTooManyRooms):
-		return openai.Errorf(http.StatusBadRequest, "The batch is too large: %v.", errTooManyRooms).About("prompt")
-	case errors.Is(err, router.ErrOwnerLeft):
-		status = http.StatusNotFound
-	}
-	return openai.Errorf(status, "%s cannot be served now: %v.", what, err)
 }
 
 // pause reports whether d passed before ctx ended.

@@ -1,12 +1,12 @@
 // Package gateway is the client port. A request is counted against its tenant (keys.go, limits.go), read and keyed
 // (intake.go, guard.go), leased to a replica and retried (forward.go), and its answer judged (attempt.go,
-// failure.go) and relayed (flow.go). It imports the roster, the services, the router core and wire.
+// failure.go) and relayed (flow.go). What goes wrong gets its status and its words in refusal.go. The package imports the
+// roster, the services, the router core and wire.
 package gateway
 
 import (
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -82,7 +82,7 @@ func (g *Gateway) answerQuestion(w http.ResponseWriter, r *http.Request, id stri
 	rest, stored := strings.CutPrefix(r.URL.Path, openai.Responses.Path()+"/")
 	switch {
 	case refusal != nil:
-		refuse(w, dialect(r), refusal)
+		RefuseCaller(w, r, refusal)
 	case stored:
 		g.lookup(w, r, id, rest, t)
 	case r.URL.Path != "/v1/models":
@@ -95,52 +95,10 @@ func (g *Gateway) answerQuestion(w http.ResponseWriter, r *http.Request, id stri
 	}
 }
 
-// dialect returns a kind whose errors the caller of another route than inference expects.
-func dialect(r *http.Request) openai.Kind {
-	if strings.HasPrefix(r.URL.Path, openai.Messages.Path()+"/") || r.Header.Get("Anthropic-Version") != "" {
-		return openai.Messages
-	}
-	return openai.Chat
-}
-
-func noRoute(w http.ResponseWriter, r *http.Request) {
-	kind := dialect(r)
-	refuse(w, kind, openai.Errorf(http.StatusNotFound, "There is no route %.200s. This gateway serves the engines' inference "+
-		"routes, such as %s, and /v1/models, /health and /ready.", r.URL.Path, kind.Path()))
-}
-
 func (g *Gateway) ready(w http.ResponseWriter) {
 	if g.draining.Load() {
 		Refuse(w, openai.Errorf(http.StatusServiceUnavailable, "The gateway is shutting down."))
 	} else if !g.dispatcher.Serving() {
 		Refuse(w, openai.Errorf(http.StatusServiceUnavailable, "No replica is healthy. The gateway's log says why."))
 	}
-}
-
-// Allow reports whether the request uses one of the methods, and refuses it if not.
-func Allow(w http.ResponseWriter, r *http.Request, methods ...string) bool {
-	refusal := checkMethod(w, r, methods...)
-	if refusal != nil {
-		Refuse(w, refusal)
-	}
-	return refusal == nil
-}
-
-func checkMethod(w http.ResponseWriter, r *http.Request, methods ...string) *openai.Error {
-	if slices.Contains(methods, r.Method) {
-		return nil
-	}
-	w.Header().Set("Allow", strings.Join(methods, ", "))
-	return openai.Errorf(http.StatusMethodNotAllowed, "%s takes %s, not %.20s.", r.URL.Path, strings.Join(methods, " or "), r.Method)
-}
-
-// Refuse answers with an error of our own, in OpenAI's shape.
-func Refuse(w http.ResponseWriter, refusal *openai.Error) { refuse(w, openai.Chat, refusal) }
-
-// refuse answers with an error of our own, in the shape that callers of the given kind expect.
-func refuse(w http.ResponseWriter, kind openai.Kind, refusal *openai.Error) {
-	if refusal.Status == http.StatusServiceUnavailable && w.Header()["Retry-After"] == nil {
-		w.Header().Set("Retry-After", "1")
-	}
-	openai.WriteJSON(w, refusal.Status, refusal.AppendFor(nil, kind))
 }

@@ -106,12 +106,12 @@ func (x *exchange) used() (used tenant.Used) {
 		used.Prompt = s.PromptTokens
 	}
 	worked := last.Ended.Sub(last.Leased)
-	switch opening, closing := s.Kind.Framing(); {
+	switch opening, _ := s.Kind.Framing(); {
 	case !s.Kind.Generates():
 	case x.reply.whole && used.Output > 0:
 		used.Took = worked
 	case x.reply.whole && s.Stream:
-		used.Output, used.Took = max(s.Events-opening-closing, 0), worked
+		used.Output, used.Took = s.StreamedTokens(), worked
 	case s.Stream:
 		used.Output = max(used.Output, s.Events-opening)
 	case !answered:

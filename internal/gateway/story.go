@@ -3,13 +3,11 @@ package gateway
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/telemetry"
-	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
 var offers = sync.Pool{New: func() any { return new(router.Offer) }}
@@ -47,46 +45,6 @@ func (x *exchange) lease(ctx context.Context) (*router.Lease, error) {
 	}
 	x.decision = telemetry.Decision{}
 	return lease, nil
-}
-
-// refuse answers with an error of our own.
-func (x *exchange) refuse(refusal *openai.Error, cause error) {
-	x.story.Reason, x.reply.status = reasonOf(refusal.Status, cause), refusal.Status
-	refuse(x.reply.w, x.reply.kind, refusal)
-}
-
-func reasonOf(status int, cause error) telemetry.Reason {
-	switch {
-	case status == http.StatusGatewayTimeout:
-		return telemetry.UpstreamTimeout
-	case status == http.StatusNotFound:
-		return telemetry.NotFound
-	case errors.Is(cause, errLethal):
-		return telemetry.Lethal
-	case errors.Is(cause, router.ErrNoReplica), errors.Is(cause, router.ErrOwnerDown):
-		return telemetry.NoReplica
-	case errors.Is(cause, router.ErrFleetFull), errors.Is(cause, router.ErrOwnerFull):
-		return telemetry.FleetFull
-	case errors.Is(cause, router.ErrQueueFull):
-		return telemetry.QueueFull
-	case errors.Is(cause, router.ErrObjective):
-		return telemetry.Shed
-	case cause != nil && !errors.Is(cause, errTooManyRooms):
-		return telemetry.UpstreamFailed
-	case status == http.StatusRequestEntityTooLarge:
-		return telemetry.TooLarge
-	case status == http.StatusUnauthorized:
-		return telemetry.Unauthorized
-	case status == http.StatusForbidden:
-		return telemetry.Forbidden
-	case status == http.StatusTooManyRequests:
-		return telemetry.RateLimited
-	case status == http.StatusRequestTimeout:
-		return telemetry.UploadTimeout
-	case status == http.StatusServiceUnavailable:
-		return telemetry.Unavailable
-	}
-	return telemetry.BadRequest
 }
 
 // finished tells the observers how the request ended.

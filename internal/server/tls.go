@@ -5,13 +5,13 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/inferrail/inferrail/internal/config"
+	"github.com/inferrail/inferrail/internal/gateway"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
@@ -55,13 +55,9 @@ func admits(cas *config.Authorities, r *http.Request) bool {
 }
 
 func refuseStranger(w http.ResponseWriter, r *http.Request) {
-	kind := openai.Chat
-	if strings.HasPrefix(r.URL.Path, openai.Messages.Path()) {
-		kind = openai.Messages
-	}
-	refusal := openai.Errorf(http.StatusForbidden, "This port needs a client certificate that is in date, from an authority that the gateway trusts.")
 	w.Header().Set("Connection", "close") // only a new handshake can show one
-	openai.WriteJSON(w, refusal.Status, refusal.AppendFor(nil, kind))
+	gateway.RefuseCaller(w, r, openai.Errorf(http.StatusForbidden,
+		"This port needs a client certificate that is in date, from an authority that the gateway trusts."))
 }
 
 func (s *Server) wireTLSMetrics() error {

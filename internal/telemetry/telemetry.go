@@ -98,6 +98,12 @@ type Request struct {
 	Notes [notes]any
 }
 
+// StreamedTokens estimates the tokens of a whole stream from its events.
+func (r *Request) StreamedTokens() int {
+	opening, closing := r.Kind.Framing()
+	return max(r.Events-opening-closing, 0)
+}
+
 // Note is a place in Request.Notes.
 type Note uint8
 

@@ -202,6 +202,11 @@ type Holdings struct {
 	Resets                    int    // restarts, and caches that were found emptied
 }
 
+// Entries counts the blocks in both indexes.
+func (h Holdings) Entries() int {
+	return h.RecordedTokens/max(h.BlockSize, DefaultBlockSize) + h.MirroredBlocks
+}
+
 // Holdings sums up the target's part of the indexes.
 func (t *Target) Holdings() Holdings {
 	m := t.stream.mirror

@@ -67,7 +67,7 @@ func (p page) replicas(replicas []Replica, indexBytes int) {
 	entries := 0
 	for _, r := range replicas {
 		for _, h := range r.Holdings {
-			entries += h.RecordedTokens/max(h.BlockSize, fleet.DefaultBlockSize) + h.MirroredBlocks
+			entries += h.Entries()
 			indexBytes += h.MirrorBytes
 		}
 	}

@@ -46,7 +46,7 @@ func (m *Metrics) Decided(d *telemetry.Decision) {
 	d.Notes[telemetry.MetricsNote], d.OnGap = route, route.gap
 
 	route.decisions.Add(1)
-	route.deciding.Observe(max(attempt.Leased.Sub(attempt.Asked)-attempt.Waited, 0).Seconds())
+	route.deciding.Observe(attempt.Deciding().Seconds())
 	route.arm.wait.Observe(attempt.Waited.Seconds())
 	route.arm.estimate.Observe(d.Offer.Estimate(choice.Winner).TTFT().Seconds())
 
