@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"net/http"
@@ -59,8 +58,10 @@ func (c *Client) exchange(ctx context.Context, cn *conn, req *Request) (*http.Re
 		cn.Close()
 		return nil, err
 	}
-	reusable := writeErr == nil && !resp.Close
-	resp.Body = &body{Reader: resp.Body, client: c, conn: cn, stop: stop, reusable: reusable, ended: resp.Body == http.NoBody}
+	resp.Body = &body{
+		unchunked: resp.Body, chunked: len(resp.TransferEncoding) > 0 && resp.Body != http.NoBody, source: cn.reader, buffered: true,
+		client: c, conn: cn, stop: stop, reusable: writeErr == nil && !resp.Close, ended: resp.Body == http.NoBody,
+	}
 	return resp, nil
 }
 
@@ -105,30 +106,4 @@ func (cn *conn) readHead() (*http.Response, error) {
 			return resp, nil
 		}
 	}
-}
-
-// body ends an exchange. Unlike net/http's, its Close never reads on: closing is how an engine is told to stop.
-type body struct {
-	io.Reader
-	client          *Client
-	conn            *conn
-	stop            func() bool
-	reusable, ended bool
-}
-
-func (b *body) Read(p []byte) (int, error) {
-	n, err := b.Reader.Read(p)
-	b.ended = b.ended || err == io.EOF
-	return n, err
-}
-
-func (b *body) Close() error {
-	cn := b.conn
-	if b.conn = nil; cn == nil {
-		return nil
-	}
-	if b.stop() && b.reusable && b.ended && cn.reader.Buffered() == 0 && b.client.keepIdle(cn) {
-		return nil
-	}
-	return cn.Close()
 }

@@ -23,6 +23,12 @@ type conn struct {
 	idleSince time.Time
 }
 
+func newConn(raw net.Conn) *conn {
+	cn := &conn{Conn: raw, limit: io.LimitedReader{R: raw}}
+	cn.reader = bufio.NewReader(&cn.limit)
+	return cn
+}
+
 // connect opens a TCP connection to the engine.
 func (c *Client) connect(ctx context.Context) (net.Conn, error) {
 	port := "80"
@@ -49,9 +55,7 @@ func (c *Client) dial(ctx context.Context) (*conn, error) {
 			return nil, err
 		}
 	}
-	cn := &conn{Conn: raw, limit: io.LimitedReader{R: raw}}
-	cn.reader = bufio.NewReader(&cn.limit)
-	return cn, nil
+	return newConn(raw), nil
 }
 
 // takeIdle returns the connection that was used last, or nil. Taking the warmest lets the rest age out, so that

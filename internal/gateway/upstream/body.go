@@ -1,0 +1,63 @@
+package upstream
+
+import (
+	"io"
+	"net/http"
+)
+
+// body ends an HTTP/1.1 exchange. Unlike net/http's, its Close never reads on: closing is how an engine is told to stop.
+type body struct {
+	chunked   bool
+	chunks    chunks
+	source    io.Reader // of a chunked body: the buffer that its head was read through, and then the connection itself
+	buffered  bool      // source is still the buffer
+	err       error     // that a chunked body has ended with
+	unchunked io.Reader
+
+	client          *Client
+	conn            *conn
+	stop            func() bool
+	reusable, ended bool
+}
+
+func (b *body) Read(p []byte) (n int, err error) {
+	if b.chunked {
+		n, err = b.readChunks(p)
+	} else {
+		n, err = b.unchunked.Read(p)
+	}
+	b.ended = b.ended || err == io.EOF
+	return n, err
+}
+
+func (b *body) readChunks(p []byte) (data int, _ error) {
+	for data == 0 && b.err == nil && len(p) > 0 {
+		if b.buffered && b.conn.reader.Buffered() == 0 {
+			b.source, b.buffered = b.conn.Conn, false
+		}
+		n, err := b.source.Read(p)
+		var used int
+		switch data, used, b.err = b.chunks.strip(p[:n]); {
+		case b.err != nil:
+		case b.chunks.state == atEnd:
+			b.err, b.reusable = io.EOF, b.reusable && used == n && err == nil
+		case err == io.EOF:
+			b.err = io.ErrUnexpectedEOF
+		default:
+			b.err = err
+		}
+	}
+	return data, b.err
+}
+
+func (b *body) Close() error {
+	cn := b.conn
+	if b.conn = nil; cn == nil {
+		return nil
+	}
+	b.err = http.ErrBodyReadAfterClose
+	if b.stop() && b.reusable && b.ended && cn.reader.Buffered() == 0 && b.client.keepIdle(cn) {
+		return nil
+	}
+	return cn.Close()
+}
