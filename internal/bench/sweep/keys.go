@@ -116,10 +116,13 @@ func isPointList(value any) error {
 }
 
 func asText(value any) (string, error) {
-	if s, ok := value.(string); ok && s != "" {
-		return s, nil
+	s, ok := value.(string)
+	if !ok {
+		return "", wrong("text in quotes", value)
+	} else if s == "" {
+		return "", errors.New("must not be empty")
 	}
-	return "", wrong("text in quotes", value)
+	return s, nil
 }
 
 func asName(value any) (string, error) {

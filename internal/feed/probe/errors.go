@@ -100,7 +100,7 @@ func statusError(status int, path string, body []byte, sentKey bool) error {
 	case denied:
 		fix = "set api_key_file for this replica in a config file"
 	case status == http.StatusNotFound && path == metricsPath:
-		fix = "start SGLang with --enable-metrics (vLLM serves them by default)"
+		fix = "check that this is an engine and not a router, and start SGLang with --enable-metrics (vLLM serves them by default)"
 	case status == http.StatusNotFound:
 		fix = "check that the URL is the base URL of a vLLM or SGLang server"
 	case status/100 == 3:

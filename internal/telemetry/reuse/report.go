@@ -48,9 +48,10 @@ func (t *Tracker) Report() Report {
 
 func share(part, whole float64) float64 { return math.Round(min(part/whole, 1)*1e4) / 1e4 }
 
-// served prefers usage, which is of these very requests, unless most of them came without it.
+// served prefers usage, which is of these very requests, unless most of them came without it. Counters that have missed
+// most of the traffic, as they do in a replica's first second, say nothing about it.
 func served(usage, engines ratio, promptTokens float64) *float64 {
-	if engines.total > 0 && usage.total < promptTokens/2 {
+	if engines.total > promptTokens/4 && usage.total < promptTokens/2 {
 		return new(share(engines.cached, engines.total))
 	} else if usage.total > 0 {
 		return new(share(usage.cached, usage.total))

@@ -54,7 +54,7 @@ func TestServedComesFromCountersWhenUsageIsScarce(t *testing.T) {
 	for _, c := range []struct {
 		usage, engines ratio
 		want           float64
-	}{{ratio{30, 60}, ratio{10, 100}, 0.5}, {ratio{5, 10}, ratio{10, 100}, 0.1}, {ratio{5, 10}, ratio{}, 0.5}} {
+	}{{ratio{30, 60}, ratio{10, 100}, 0.5}, {ratio{5, 10}, ratio{10, 100}, 0.1}, {ratio{5, 10}, ratio{}, 0.5}, {ratio{5, 10}, ratio{0, 2}, 0.5}} {
 		if got := *served(c.usage, c.engines, 100); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
