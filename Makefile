@@ -89,7 +89,7 @@ test-tokenizers: $(TOKENIZERS_VENV)/installed ## Compare some hundred generated 
 	TRANSFORMERS_VERBOSITY=error $(TOKENIZERS_VENV)/bin/python tests/tokenizers/variants.py --seed 2 --texts 3000 --mixes 280 .cache/variants.json.gz
 	INFERRAIL_TOKENIZER_VARIANTS="$(CURDIR)/.cache/variants.json.gz" go test -run Variants ./internal/prompt/tokenizer
 
-# Go fuzzes one target of one package at a time.
+# Go fuzzes one target of one package at a time. It shrinks each input that finds new coverage, by default for a minute.
 fuzz: ## Run every fuzz target for FUZZTIME
 	@set -e; for pkg in $$(go list ./...); do \
 		names=$$(go test -list '^Fuzz' $$pkg) || { echo "$$names"; exit 1; }; \

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
-	goflag "flag"
 	"os"
 	"reflect"
 	"slices"
@@ -136,7 +135,6 @@ func FuzzDecode(f *testing.F) {
 
 // FuzzMessages puts two entries in every stream. Whatever they are, a gateway goes on routing, and on hearing others.
 func FuzzMessages(f *testing.F) {
-	skipMinimizing(f)
 	odd := sample()
 	odd.placements[0].blocks = chain{rest: slices.Repeat([]uint64{64}, 2*segmentHashes)}
 	odd.placements[0].outline = chain{rest: []uint64{1, 2, 3, 1, 2, 4, 2}}
@@ -167,19 +165,4 @@ func FuzzMessages(f *testing.F) {
 			t.Errorf("a sound gateway is no longer heard: %+v", m.Status())
 		}
 	})
-}
-
-// skipMinimizing turns off the shrinking of inputs, unless -fuzzminimizetime is given. The fuzzer shrinks every input that
-// finds new coverage, in a number of runs that grows with the square of its length, and tries nothing new meanwhile. Here
-// nearly every cut spoils a message and a run builds two gateways, so each find would stop a worker for up to a minute.
-func skipMinimizing(f *testing.F) {
-	const name = "test.fuzzminimizetime"
-	given := false
-	goflag.Visit(func(set *goflag.Flag) { given = given || set.Name == name })
-	if given {
-		return
-	}
-	if err := goflag.Set(name, "0x"); err != nil {
-		f.Fatal(err)
-	}
 }
