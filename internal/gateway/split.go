@@ -48,8 +48,8 @@ func (a *attempt) tellSplit(told *telemetry.Attempt) {
 	if told.Prefill = leg; p.failure != nil {
 		leg.Err = p.failure.err
 	}
-	if !p.unused {
-		told.CachedTokens = leg.CachedTokens
+	if p.unused {
+		told.CachedTokens = a.lease.CachedTokens // the decode replica computed the prompt after all
 	}
 	// Older vLLM decode engines count what they were sent as cached.
 	if usage := &a.story.Usage; p.usage.HasCached && !p.unused && usage.PromptTokens > 0 {

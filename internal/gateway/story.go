@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -37,9 +38,10 @@ func (x *exchange) lease(ctx context.Context) (*router.Lease, error) {
 		return nil, err
 	}
 	x.story.Attempts = append(x.story.Attempts, telemetry.Attempt{
-		Replica: lease.Replica, Rank: lease.Rank, Asked: asked, Leased: time.Now(), Waited: offer.Waited, CachedTokens: lease.CachedTokens,
+		Replica: lease.Replica, Rank: lease.Rank, Asked: asked, Leased: time.Now(), Waited: offer.Waited,
+		CachedTokens: cmp.Or(lease.Prefill, lease).CachedTokens,
 	})
-	x.decision = telemetry.Decision{Request: &x.story, Offer: offer, Prompt: route.Prompt, Upstream: x.out.Header}
+	x.decision = telemetry.Decision{Request: &x.story, Offer: offer, Prompt: route.Prompt, Splits: lease.Prefill != nil, Upstream: x.out.Header}
 	for _, o := range x.observers {
 		o.Decided(&x.decision)
 	}

@@ -156,6 +156,8 @@ type Decision struct {
 	*Request
 	Offer  *router.Offer
 	Prompt *kv.Prompt
+	// Splits says that the offer's winner only computes the prompt, and that the attempt's replica decodes.
+	Splits bool
 	// Upstream holds the headers that the engine is about to get. An observer may set some.
 	Upstream http.Header
 }

@@ -19,6 +19,8 @@ type decision struct {
 	waited, took time.Duration
 	cachedTokens int
 	winner       int
+	decode       string // the replica that answers a split attempt, and otherwise ""
+	decodeRank   int
 	steer        policy.Steer
 	kvWaived     bool
 	candidates   []candidate
@@ -41,6 +43,9 @@ func (d *decision) fill(from *telemetry.Decision) {
 		at: a.Leased, attempt: len(from.Attempts), waited: a.Waited, took: a.Deciding(),
 		cachedTokens: a.CachedTokens, winner: o.Choice.Winner, steer: o.Choice.Steer, kvWaived: o.Choice.KVWaived,
 		candidates: slices.Grow(d.candidates[:0], len(o.Candidates))[:len(o.Candidates)],
+	}
+	if from.Splits {
+		d.decode, d.decodeRank = a.Replica.ID, a.Rank
 	}
 	for i := range o.Candidates {
 		c, to := &o.Candidates[i], &d.candidates[i]
@@ -65,6 +70,10 @@ func (d *decision) appendChoice(b []byte) []byte {
 	winner := &d.candidates[d.winner]
 	b = journal.Text(b, `,"winner":`, winner.replica)
 	b = journal.Rank(b, `,"winner_rank":`, int(winner.rank))
+	if d.decode != "" {
+		b = journal.Text(b, `,"decode":`, d.decode)
+		b = journal.Rank(b, `,"decode_rank":`, d.decodeRank)
+	}
 	b = journal.Int(b, `,"predicted_cached_tokens":`, d.cachedTokens)
 	b = journal.Secs(b, `,"estimated_ttft_secs":`, winner.estimate.TTFT())
 	return journal.TextIfAny(b, `,"steered":`, string(d.steer))

@@ -85,6 +85,32 @@ func TestThePagesKeepTheirFormat(t *testing.T) {
 	sameAsSample(t, "pages.jsonl", fmt.Sprintf("%s\n%s\n%s\n%s\n", running, recent.Find(d.ID), recent.Find("lost"), recent.Latest(9)))
 }
 
+func TestOnlyASplitAttemptNamesADecodeReplica(t *testing.T) {
+	var line string
+	log, recent := NewLog(func(text []byte) bool { line = string(text); return true }, 1), NewRecent(1)
+	for _, c := range []struct {
+		splits bool
+		rank   int
+		want   string
+	}{
+		{true, 2, `"winner":"gpu-0","decode":"d","decode_rank":2,"predicted`},
+		{true, -1, `"winner":"gpu-0","decode":"d","predicted`},
+		{false, -1, `"winner":"gpu-0","predicted`}, // in the memory that a split one has used
+	} {
+		d := decided("id", 2)
+		if d.Splits = c.splits; c.splits {
+			d.Attempts[0].Replica, d.Attempts[0].Rank = &fleet.Replica{Spec: fleet.Spec{ID: "d"}}, c.rank
+		}
+		log.Decided(d)
+		recent.Decided(d)
+		for _, got := range []string{line, string(recent.Latest(1)), string(recent.Find("id"))} {
+			if !strings.Contains(got, c.want) {
+				t.Errorf("want %s in %s", c.want, got)
+			}
+		}
+	}
+}
+
 func TestSamplingKeepsARequestsAttemptsTogether(t *testing.T) {
 	lines, sampled := 0, 0
 	log := NewLog(func([]byte) bool { lines++; return true }, 0.25)
