@@ -80,7 +80,7 @@ func Load(spec string, o Options) (*Encoder, error) {
 		return e, err
 	case spec == Text:
 		return nil, errors.New("builtin:text stands for no tokenizer; name a model directory, org/name or builtin:sim")
-	case spec == "builtin:engine":
+	case spec == Engine:
 		return nil, errors.New("builtin:engine asks running engines for tokens, so it works with `serve`; " +
 			"here, name the model's directory, org/name or builtin:sim")
 	case strings.HasPrefix(spec, "builtin:"):
