@@ -77,7 +77,7 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind, t *tenant.
 	} else if refusal = cmp.Or(checkIsolation(r.URL.Path, kind, call.Model, t), in.guard(req, t)); refusal != nil {
 		return refusal
 	}
-	call.req, call.stream, call.out = req, req.Stream, req.WithModel(call.Model.WireName)
+	call.req, call.stream, call.out = req, req.Stream, req.With(call.Model.WireName)
 	call.read = time.Now()
 	call.Keys = call.Model.Keyer.Key(r.Context(), req, call.Model.BlockSize)
 	call.keying = time.Since(call.read)

@@ -84,7 +84,7 @@ func (a *asker) tokenize(ctx context.Context, dst []uint32, req *openai.Request)
 		return dst, fmt.Errorf("%w: the prompt has media", ErrUnsupported)
 	}
 	if req.Kind != openai.Completion && (req.Kind != openai.Chat || a.renderChats.Load()) {
-		out, err := a.post(ctx, dst, &a.renders[req.Kind], func() []byte { return bytes.Join(req.WithModel(a.model), nil) })
+		out, err := a.post(ctx, dst, &a.renders[req.Kind], func() []byte { return bytes.Join(req.With(a.model), nil) })
 		if req.Kind != openai.Chat || !errors.Is(err, ErrResting) {
 			return out, err
 		}

@@ -15,7 +15,7 @@ type Edit struct {
 	Value []byte
 }
 
-// Change adds an edit to all that WithModel and With return. It has no effect on a form.
+// Change adds an edit to all that With returns. It has no effect on a form.
 func (r *Request) Change(e Edit) { r.edits = override(r.edits, e) }
 
 func override(edits []Edit, e Edit) []Edit {
@@ -31,9 +31,6 @@ func (r *Request) Salt() string {
 	}
 	return r.Root.Get(name).Text()
 }
-
-// WithModel is With and no further edit.
-func (r *Request) WithModel(name string) [][]byte { return r.With(name) }
 
 // With returns the body in pieces to be sent in order, with its model set, its edits and these made, and no other byte
 // changed. Of two edits of one field the later counts. A new model goes first, and other new fields last.

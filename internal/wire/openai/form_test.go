@@ -57,7 +57,7 @@ func FuzzFormsAgreeWithTheStandardLibrary(f *testing.F) {
 			t.Fatalf("%q: %+v, %v", body, req, err)
 		}
 		want["model"] = []string{"real"}
-		if got, err := readForm(bytes.Join(req.WithModel("real"), nil)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := readForm(bytes.Join(req.With("real"), nil)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %q (%v), want %q", got, err, want)
 		}
 	})

@@ -20,11 +20,12 @@ type Request struct {
 	Model  string // empty if the body names none
 	Stream bool
 
-	// The model's name stands in Body[start:end]. If the body has no such field, one can be put there.
-	named      bool
+	named bool // the body has a model field
+	edits []Edit
+
+	// Of a form: the model's name stands in Body[start:end], or else a field for it can be put there.
+	boundary   string
 	start, end int
-	boundary   string // of a form
-	edits      []Edit
 }
 
 // Scan reads body, which must stay unchanged while the request is in use. It checks only what routing depends on and
@@ -37,8 +38,7 @@ func Scan(kind Kind, body []byte) (*Request, error) {
 	if root.Kind() != jsonview.Object {
 		return nil, Errorf(http.StatusBadRequest, "The request body must be a JSON object.")
 	}
-	brace, _ := root.Span()
-	req := &Request{Kind: kind, Body: body, Root: root, start: brace + 1, end: brace + 1}
+	req := &Request{Kind: kind, Body: body, Root: root}
 	for name, value := range root.Members() {
 		switch {
 		case name.Is("stream"):
@@ -50,7 +50,6 @@ func Scan(kind Kind, body []byte) (*Request, error) {
 			return nil, Errorf(http.StatusBadRequest, "`model` must be a string.").About("model")
 		default:
 			req.Model, req.named = value.Text(), true
-			req.start, req.end = value.Span()
 		}
 	}
 	return req, nil

@@ -24,7 +24,7 @@ func TestSpliceTouchesOnlyTheModel(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := string(bytes.Join(req.WithModel("real"), nil)); got != want {
+		if got := string(bytes.Join(req.With("real"), nil)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -60,7 +60,7 @@ func FuzzSplice(f *testing.F) {
 		if err != nil || name == "" || !utf8.ValidString(name) || json.Unmarshal(body, &want) != nil {
 			return
 		}
-		if err := json.Unmarshal(bytes.Join(req.WithModel(name), nil), &got); err != nil {
+		if err := json.Unmarshal(bytes.Join(req.With(name), nil), &got); err != nil {
 			t.Fatal(err)
 		}
 		var model string
