@@ -1,26 +1,19 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/dispatch"
 	"github.com/inferrail/inferrail/internal/feed/roster"
-	"github.com/inferrail/inferrail/internal/gateway/upstream"
-	"github.com/inferrail/inferrail/internal/kv"
 	"github.com/inferrail/inferrail/internal/prompt"
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/router/fleet"
 	"github.com/inferrail/inferrail/internal/telemetry"
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
-
-// maxIDSearchBytes is how far into a stored response its id is looked for.
-const maxIDSearchBytes = 1 << 20
 
 // attempt is one try of a request on one replica.
 type attempt struct {
@@ -132,9 +125,7 @@ func (a *attempt) run(ctx context.Context, body [][]byte) (*answer, error) {
 		return nil, err
 	}
 	a.outcome = outcomeOfStatus(a.status)
-	// A refusal is relayed as it comes, unless the client has another attempt's head, or another leg may refuse too.
-	kept := a.outcome == router.Refused && (a.reply.sent || a.prefill != nil)
-	if a.outcome == router.Busy || a.outcome == router.Failed || a.status == http.StatusNotFound || f.failsWithin || kept {
+	if f.failsWithin || a.holdsBack() {
 		if held := f.collect(a.cancel); held != nil {
 			a.status = held.meaning
 			a.outcome = outcomeOfStatus(a.status)
@@ -150,110 +141,12 @@ func (a *attempt) run(ctx context.Context, body [][]byte) (*answer, error) {
 	return nil, f.relay(a.limits, a.cancel, func(chunk []byte, data bool) bool { return a.observe(chunk, data, f.events) })
 }
 
-func setRank(h http.Header, rank string) {
-	if delete(h, headerEngineRank); rank != "" {
-		h[headerEngineRank] = []string{rank}
+// holdsBack reports whether the answer's status is one to keep from the client while another attempt is considered.
+func (a *attempt) holdsBack() bool {
+	if a.outcome == router.Refused {
+		// A refusal is relayed as it comes, unless the replica may have lost the model, the client has another attempt's
+		// head, or another leg may refuse too.
+		return a.status == http.StatusNotFound || a.reply.sent || a.prefill != nil
 	}
-}
-
-// label returns the headers that tell the client how its request was routed.
-func (a *attempt) label() label {
-	l, computing := label{id: a.id, replica: a.lease.Replica.ID, rank: rankOf(a.lease), policy: a.story.Policy}, a.lease
-	if p := a.lease.Prefill; p != nil && (a.prefill == nil || !a.prefill.unused) {
-		l.prefillReplica, l.prefillRank, computing = p.Replica.ID, rankOf(p), p
-	}
-	if keys := a.call.Keys; keys.Exact {
-		l.promptTokens, l.cachedTokens = strconv.Itoa(keys.Tokens), strconv.Itoa(computing.CachedTokens)
-	}
-	if a.tenant != nil && a.tenant.IsolateCache {
-		l.cachedTokens = "" // it would show how fast the others evict
-	}
-	return l
-}
-
-func rankOf(lease *router.Lease) string {
-	if lease.Rank < 0 {
-		return ""
-	}
-	return strconv.Itoa(lease.Rank)
-}
-
-// begin marks the answer's first bytes. From here on the request stays where it is, so its body and keys can go.
-func (a *attempt) begin(f *flow) {
-	a.begun = true
-	if a.outcome == router.Succeeded && a.digest != (kv.Hash{}) {
-		a.suspects.answered(a.digest)
-	}
-	a.out = upstream.Request{}
-	a.letGo()
-	if a.reply.kind == openai.Responses && f.events && openai.HasPreamble(f.pending) {
-		a.preamble = new(openai.Preamble)
-	} else {
-		a.firstToken()
-		f.outputs.Add(1)
-	}
-}
-
-func (a *attempt) letGo() {
-	if a.lent = a.prefill != nil && !a.prefill.over.Load(); !a.lent {
-		a.call.Release()
-	}
-}
-
-// firstToken marks the engine's first output, after which the answer takes as long as it takes.
-func (a *attempt) firstToken() {
-	a.preamble = nil
-	if a.stopWatch(); a.prefill != nil {
-		a.prefill.decide(byDecode)
-	}
-	if a.deadline != nil {
-		a.deadline.Stop()
-	}
-	if a.outcome == router.Succeeded {
-		a.story.FirstOutput = time.Now()
-		a.dispatcher.FirstToken(a.lease)
-	}
-}
-
-// observe sees each chunk before the client does, and reports whether it is output.
-func (a *attempt) observe(chunk []byte, data, events bool) bool {
-	if a.lent {
-		a.letGo()
-	}
-	if a.outcome != router.Succeeded || !a.computes || !data {
-		return data
-	}
-	if a.wantID {
-		a.opening = append(a.opening, chunk...)
-		id, found := openai.ResponseID(a.opening, events)
-		if found {
-			a.intake.Owners.remember(id, a.lease.Replica, a.story.Tenant)
-		}
-		if found || len(a.opening) > maxIDSearchBytes {
-			a.wantID, a.opening = false, nil
-		}
-	}
-	if a.preamble != nil {
-		if !a.preamble.Over(chunk) {
-			return false
-		}
-		a.firstToken()
-	}
-	a.member.Traffic.NoteOutput()
-	if a.usage.Read(&a.story.Usage, chunk); events {
-		a.story.Events += bytes.Count(chunk, []byte("data:"))
-		a.noteGap()
-	}
-	return true
-}
-
-func (a *attempt) noteGap() {
-	if a.story.OnGap == nil {
-		return
-	}
-	now := time.Now()
-	if !a.lastOutput.IsZero() {
-		a.story.OnGap.Observe(now.Sub(a.lastOutput).Seconds())
-	}
-	a.lastOutput = now
+	return a.outcome == router.Busy || a.outcome == router.Failed
 }

@@ -25,6 +25,8 @@ var (
 	errLethal       = errors.New("engines die of the request")
 )
 
+var offers = sync.Pool{New: func() any { return new(router.Offer) }}
+
 // exchange is one client request, over all of its attempts.
 type exchange struct {
 	*Gateway
@@ -45,6 +47,7 @@ type exchange struct {
 	decision telemetry.Decision
 }
 
+// infer serves one inference request from its first byte to its last.
 func (g *Gateway) infer(w http.ResponseWriter, r *http.Request, kind openai.Kind, id string) {
 	arrived := time.Now()
 	x := &exchange{Gateway: g, id: id, reply: reply{w: w, kind: kind}, story: telemetry.Request{ID: id, Kind: kind, HTTP: r, Arrived: arrived}}
@@ -110,6 +113,24 @@ func (x *exchange) forward(ctx context.Context) (last *failure) {
 		}
 		backoff = min(2*backoff, maxBackoff)
 	}
+}
+
+// lease asks the router for the next attempt, and may wait in its queue.
+func (x *exchange) lease(ctx context.Context) (*router.Lease, error) {
+	route, offer := &x.call.Route, offers.Get().(*router.Offer)
+	route.Offer = offer
+	defer func() {
+		route.Offer, offer.View.Prompt = nil, nil
+		offers.Put(offer)
+	}()
+	asked := time.Now()
+	route.Terms.Elapsed = asked.Sub(x.call.read)
+	lease, err := x.dispatcher.Acquire(ctx, route)
+	if err != nil {
+		return nil, err
+	}
+	x.decided(lease, offer, asked)
+	return lease, nil
 }
 
 // isLethal reports whether engines have died of this very body. It costs next to nothing while none has failed.

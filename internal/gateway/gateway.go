@@ -1,7 +1,7 @@
 // Package gateway is the client port. A request is counted against its tenant (keys.go, limits.go), read and keyed
 // (intake.go, guard.go), leased to a replica and retried (forward.go), and its answer judged (attempt.go,
-// failure.go) and relayed (flow.go). What goes wrong gets its status and its words in refusal.go. The package imports the
-// roster, the services, the router core and wire.
+// failure.go), relayed (flow.go, reply.go) and read in passing (progress.go). What goes wrong gets its status and its
+// words in refusal.go. The package imports the roster, the services, the router core and wire.
 package gateway
 
 import (

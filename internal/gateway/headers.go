@@ -21,6 +21,9 @@ const (
 	headerRank         = "X-Inferrail-Rank"
 	headerEngineRank   = "X-Data-Parallel-Rank"
 	headerCachedTokens = "X-Inferrail-Cached-Tokens"
+
+	headerPrefillReplica = "X-Inferrail-Prefill-Replica"
+	headerPrefillRank    = "X-Inferrail-Prefill-Rank"
 )
 
 const maxRequestIDBytes = 128
@@ -79,4 +82,11 @@ func engineHeader(client http.Header, id string, t *tenant.Tenant) http.Header {
 	}
 	h[headerRequestID] = []string{id}
 	return h
+}
+
+// setRank tells an engine which data-parallel rank to use, or with "" leaves that to it.
+func setRank(h http.Header, rank string) {
+	if delete(h, headerEngineRank); rank != "" {
+		h[headerEngineRank] = []string{rank}
+	}
 }

@@ -90,11 +90,16 @@ func (in *Intake) fill(call *Call, r *http.Request, kind openai.Kind, t *tenant.
 		// An engine will refuse it at once, in its own words. It should neither wait for that nor count as work.
 		call.Route.Prompt = &kv.Prompt{Tokens: 1, BlockTokens: 1}
 	}
-	if kind != openai.Responses {
-		return nil
+	if kind == openai.Responses {
+		return in.follow(call, r, t)
 	}
-	call.stored = string(req.Root.Get("store").Raw()) != "false"
-	if previous := req.Root.Get("previous_response_id").Text(); previous != "" {
+	return nil
+}
+
+// follow ties a Responses request to the replica that holds the response which it continues.
+func (in *Intake) follow(call *Call, r *http.Request, t *tenant.Tenant) *openai.Error {
+	call.stored = string(call.req.Root.Get("store").Raw()) != "false"
+	if previous := call.req.Root.Get("previous_response_id").Text(); previous != "" {
 		owner, refusal := in.Owners.find(r, previous, call.Model.Name, t)
 		if refusal != nil {
 			return refusal.About("previous_response_id")

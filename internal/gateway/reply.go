@@ -6,12 +6,6 @@ import (
 	"github.com/inferrail/inferrail/internal/wire/openai"
 )
 
-// label is what we add to an engine's head. The token counts are empty unless they are true counts.
-type label struct {
-	id, replica, rank, policy, promptTokens, cachedTokens string
-	prefillReplica, prefillRank                           string
-}
-
 // head is how an engine's response starts.
 type head struct {
 	status int
@@ -59,19 +53,10 @@ func (r *reply) send(h *head, chunk []byte, ended bool) error {
 }
 
 func (r *reply) sendHead(from *head) {
-	h, l := r.w.Header(), &from.label
+	h := r.w.Header()
 	h["Content-Type"] = nil // or net/http would guess one where the engine sent none
 	copyEndToEnd(h, from.header)
-	values := []string{l.id, l.replica, l.rank, l.policy, l.promptTokens, l.cachedTokens, l.prefillReplica, l.prefillRank}
-	for i, name := range [...]string{
-		headerRequestID, headerReplica, headerRank, headerPolicy, headerPromptTokens, headerCachedTokens, headerPrefillReplica, headerPrefillRank,
-	} {
-		if values[i] == "" {
-			delete(h, name)
-		} else {
-			h[name] = values[i : i+1 : i+1]
-		}
-	}
+	from.label.stamp(h)
 	r.w.WriteHeader(from.status)
 	r.sent, r.events, r.status = true, from.events, from.status
 }

@@ -10,11 +10,6 @@ import (
 	"github.com/inferrail/inferrail/internal/telemetry"
 )
 
-const (
-	headerPrefillReplica = "X-Inferrail-Prefill-Replica"
-	headerPrefillRank    = "X-Inferrail-Prefill-Rank"
-)
-
 // runSplit is run for a lease with two legs. The prefill leg has ended when it returns.
 func (a *attempt) runSplit(ctx context.Context) (*answer, error) {
 	a.prefill = a.newPrefill()

@@ -2,16 +2,12 @@ package gateway
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/inferrail/inferrail/internal/router"
 	"github.com/inferrail/inferrail/internal/telemetry"
 )
-
-var offers = sync.Pool{New: func() any { return new(router.Offer) }}
 
 // Observe adds an observer, before any request is served.
 func (g *Gateway) Observe(o telemetry.Observer) { g.observers = append(g.observers, o) }
@@ -23,30 +19,17 @@ func (x *exchange) keyed() {
 	s.Keying, s.PromptTokens, s.Untokenized = call.keying, call.Keys.Tokens, call.Keys.Untokenized
 }
 
-// lease asks the router for the next attempt, and tells the observers what came of it.
-func (x *exchange) lease(ctx context.Context) (*router.Lease, error) {
-	route, offer := &x.call.Route, offers.Get().(*router.Offer)
-	route.Offer = offer
-	defer func() {
-		route.Offer, offer.View.Prompt = nil, nil
-		offers.Put(offer)
-	}()
-	asked := time.Now()
-	route.Terms.Elapsed = asked.Sub(x.call.read)
-	lease, err := x.dispatcher.Acquire(ctx, route)
-	if err != nil {
-		return nil, err
-	}
+// decided adds an attempt to the story, and tells the observers.
+func (x *exchange) decided(lease *router.Lease, offer *router.Offer, asked time.Time) {
 	x.story.Attempts = append(x.story.Attempts, telemetry.Attempt{
 		Replica: lease.Replica, Rank: lease.Rank, Asked: asked, Leased: time.Now(), Waited: offer.Waited,
 		CachedTokens: cmp.Or(lease.Prefill, lease).CachedTokens,
 	})
-	x.decision = telemetry.Decision{Request: &x.story, Offer: offer, Prompt: route.Prompt, Splits: lease.Prefill != nil, Upstream: x.out.Header}
+	x.decision = telemetry.Decision{Request: &x.story, Offer: offer, Prompt: x.call.Route.Prompt, Splits: lease.Prefill != nil, Upstream: x.out.Header}
 	for _, o := range x.observers {
 		o.Decided(&x.decision)
 	}
 	x.decision = telemetry.Decision{}
-	return lease, nil
 }
 
 // finished tells the observers how the request ended.

@@ -12,12 +12,13 @@ type body struct {
 	source    io.Reader // of a chunked body: the buffer that its head was read through, and then the connection itself
 	buffered  bool      // source is still the buffer
 	err       error     // that a chunked body has ended with
-	unchunked io.Reader
+	unchunked io.Reader // net/http's reader, for any other body
 
-	client          *Client
-	conn            *conn
-	stop            func() bool
-	reusable, ended bool
+	client   *Client
+	conn     *conn       // nil once closed
+	stop     func() bool // keeps the end of the request's context from closing conn, and is false if that is too late
+	reusable bool        // the whole request went out, the engine did not ask to close, and nothing followed the body
+	ended    bool
 }
 
 func (b *body) Read(p []byte) (n int, err error) {
@@ -30,6 +31,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
+// readChunks reads until it has some data, since what has arrived may be framing alone.
 func (b *body) readChunks(p []byte) (data int, _ error) {
 	for data == 0 && b.err == nil && len(p) > 0 {
 		if b.buffered && b.conn.reader.Buffered() == 0 {
@@ -37,10 +39,12 @@ func (b *body) readChunks(p []byte) (data int, _ error) {
 		}
 		n, err := b.source.Read(p)
 		var used int
-		switch data, used, b.err = b.chunks.strip(p[:n]); {
+		data, used, b.err = b.chunks.strip(p[:n])
+		switch {
 		case b.err != nil:
 		case b.chunks.state == atEnd:
-			b.err, b.reusable = io.EOF, b.reusable && used == n && err == nil
+			b.err = io.EOF
+			b.reusable = b.reusable && used == n && err == nil
 		case err == io.EOF:
 			b.err = io.ErrUnexpectedEOF
 		default:

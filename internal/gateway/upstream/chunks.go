@@ -85,7 +85,7 @@ func (c *chunks) step(b byte) bool {
 		} else if b != '\r' {
 			c.state = inTrailer
 		}
-	default:
+	case inTrailer:
 		if b == '\n' {
 			c.state = beforeTrailer
 		}

@@ -58,9 +58,10 @@ func (c *Client) exchange(ctx context.Context, cn *conn, req *Request) (*http.Re
 		cn.Close()
 		return nil, err
 	}
+	empty := resp.Body == http.NoBody
 	resp.Body = &body{
-		unchunked: resp.Body, chunked: len(resp.TransferEncoding) > 0 && resp.Body != http.NoBody, source: cn.reader, buffered: true,
-		client: c, conn: cn, stop: stop, reusable: writeErr == nil && !resp.Close, ended: resp.Body == http.NoBody,
+		chunked: len(resp.TransferEncoding) > 0 && !empty, source: cn.reader, buffered: true, unchunked: resp.Body,
+		client: c, conn: cn, stop: stop, reusable: writeErr == nil && !resp.Close, ended: empty,
 	}
 	return resp, nil
 }
