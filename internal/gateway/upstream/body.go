@@ -27,7 +27,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 	} else {
 		n, err = b.unchunked.Read(p)
 	}
-	b.ended = b.ended || err == io.EOF
+	b.ended = b.ended || err == io.EOF //nolint:errorlint // a wrapped one is a failure
 	return n, err
 }
 

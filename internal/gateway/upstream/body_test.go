@@ -61,7 +61,10 @@ func FuzzChunksAgreeWithTheStandardLibrary(f *testing.F) {
 		if atOnce, _, errAtOnce := receive(t, framed, 1<<20); !bytes.Equal(got, atOnce) || (err == nil) != (errAtOnce == nil) {
 			t.Fatalf("in pieces %q and %v, at once %q and %v", got, err, atOnce, errAtOnce)
 		}
-		resp, _ := http.ReadResponse(bufio.NewReader(strings.NewReader(chunkedHead+framed)), nil)
+		resp, headErr := http.ReadResponse(bufio.NewReader(strings.NewReader(chunkedHead+framed)), nil)
+		if headErr != nil {
+			t.Fatal(headErr)
+		}
 		defer resp.Body.Close()
 		// Ours passes over faults in what it drops, so it may read further.
 		want, wantErr := io.ReadAll(resp.Body)
