@@ -62,7 +62,7 @@ func withQuery(r *http.Request) string {
 	if r.URL.RawQuery == "" {
 		return r.URL.Path
 	}
-	return r.URL.Path + "?" + r.URL.RawQuery
+	return r.URL.Path + "?" + strings.ReplaceAll(r.URL.RawQuery, " ", "%20") // HTTP/2 can carry what would end a request line
 }
 
 // engineHeader returns the client's headers as the engine gets them.
