@@ -26,7 +26,7 @@ var (
 	binary    = flag.String("binary", "", "the inferrail to measure; by default it is built from this tree")
 	baseline  = flag.String("baseline", "", "another inferrail to measure, such as the one before a change")
 	without   = flag.String("without", "", "`programs` to leave out, with commas")
-	rounds    = flag.Int("rounds", 5, "how many turns each program gets where they take turns")
+	rounds    = flag.Int("rounds", 9, "how many turns each program gets where they take turns")
 )
 
 func TestMain(m *testing.M) {
