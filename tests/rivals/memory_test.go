@@ -28,7 +28,9 @@ func BenchmarkMemory(b *testing.B) {
 	streams := int(min(wantedStreams, (files.Max-spareFiles)/2))
 
 	s, w := newSheet(b), newWriter(b)
-	s.note(rowMemory, "%d streams were open.", streams)
+	// vllm-router did not get 8,000 streams flowing. It opens further connections, on which it asks for tokens.
+	fewer := min(streams, 2000)
+	s.note(rowMemory, "%d streams were open, and %d through vllm-router.", streams, fewer)
 	requests := longAnswers(w, streams, 500)
 	for _, e := range field() {
 		if e.route != chat {
@@ -39,8 +41,12 @@ func BenchmarkMemory(b *testing.B) {
 		e = e.started(b, engines)
 		e.forgetPeak()
 		idle := e.memory("VmRSS")
-		open := holdOpen(b, e, requests)
-		s.add(rowMemory, e, (e.memory("VmHWM")-idle)/1e3/float64(streams))
+		held := requests
+		if e.program == vllmRouter {
+			held = requests[:fewer]
+		}
+		open := holdOpen(b, e, held)
+		s.add(rowMemory, e, (e.memory("VmHWM")-idle)/1e3/float64(len(held)))
 		open.hangUp()
 		for _, p := range append(engines, e.process) {
 			p.stop()

@@ -39,7 +39,7 @@ type entrant struct {
 	process
 	program string
 	route   route
-	flags   string // besides those that the program is always given
+	flags   string // besides those that the program is always given; for Inferrail, YAML
 }
 
 func (e entrant) setting() string { return strings.TrimSpace(e.route.String() + " " + e.flags) }
@@ -48,7 +48,7 @@ func (e entrant) setting() string { return strings.TrimSpace(e.route.String() + 
 func (e entrant) started(b *testing.B, engines []process) entrant {
 	switch e.program {
 	case inferrail:
-		e.process = startInferrail(b, *binary, engines, "")
+		e.process = startInferrail(b, *binary, engines, e.flags)
 	case nginx:
 		e.process = startNginx(b, engines)
 	case vllmRouter:

@@ -119,7 +119,7 @@ func (p *page) details() {
 			}
 			continue
 		}
-		p.table(r.title, p.Notes[r.name], "Program", "Route and flags", "Goodput", "Hit rate", "Median TTFT, s", "Failed")
+		p.table(r.title, p.Notes[r.name], "Program", "Route and flags", "Goodput", "Hit rate", "Median TTFT, s", "Refused or failed")
 		hits, waits, failures := p.find(r.name+hitRate), p.find(r.name+medianTTFT), p.find(r.name+failed)
 		for i, f := range figures {
 			p.cells(f.Program, f.Setting, f.spread(), hits[i].spread(), waits[i].spread(), failures[i].spread())

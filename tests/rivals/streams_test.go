@@ -37,7 +37,8 @@ type openStreams struct {
 func holdOpen(b *testing.B, to entrant, requests []request) *openStreams {
 	s, c, began := &openStreams{b: b}, newClient(b), time.Now()
 	s.ctx, s.cancel = context.WithCancelCause(b.Context())
-	defer time.AfterFunc(5*time.Minute, func() { s.cancel(context.DeadlineExceeded) }).Stop()
+	const patience = 90 * time.Second
+	defer time.AfterFunc(patience, func() { s.cancel(fmt.Errorf("%s did not get every stream flowing in %v", to.program, patience)) }).Stop()
 	var opening sync.WaitGroup
 	starting := make(chan struct{}, 2000)
 	for i, r := range requests {
