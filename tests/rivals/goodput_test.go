@@ -44,7 +44,6 @@ func startRun(b *testing.B, to entrant, engines []process, flags string) (wait f
 // traffic is offered to three engines at about nine tenths of the most that `inferrail plan` finds Inferrail to carry.
 type traffic struct {
 	row, engine, flags string
-	blockSize          int
 	requests           int
 	rate               float64
 	objective          time.Duration // for a first token
@@ -53,7 +52,8 @@ type traffic struct {
 }
 
 // largeEngine is the preset of that name.
-const largeEngine = "--num-gpu-blocks-override 2048 --max-num-batched-tokens 8192 --max-model-len 262144 --prefill-token-us 25 --prefill-pair-ns 0.8"
+const largeEngine = "--block-size 512 --num-gpu-blocks-override 2048 --max-num-batched-tokens 8192 --max-model-len 262144 " +
+	"--prefill-token-us 25 --prefill-pair-ns 0.8"
 
 // BenchmarkGoodput runs each program with its defaults and with other settings, of which the report takes the best.
 func BenchmarkGoodput(b *testing.B) {
@@ -61,9 +61,9 @@ func BenchmarkGoodput(b *testing.B) {
 	var runs sync.WaitGroup
 	defer runs.Wait()
 	for _, t := range []traffic{
-		{rowW1, "", "--workload w1", 16, 2000, 33, 2 * time.Second, false, 5},
-		{rowAgents, largeEngine, "--trace " + filepath.Join(*traces, "coding_agent.jsonl.gz"), 512, 400, 4, 5 * time.Second, true, 4},
-		{rowW3, "", "--workload w3", 16, 1000, 4.2, 2 * time.Second, true, 16},
+		{rowW1, "", "--workload w1", 2000, 33, 2 * time.Second, false, 5},
+		{rowAgents, largeEngine, "--trace " + filepath.Join(*traces, "coding_agent.jsonl.gz"), 400, 4, 5 * time.Second, true, 4},
+		{rowW3, "", "--workload w3", 1000, 4.2, 2 * time.Second, true, 16},
 	} {
 		for batch := range slices.Chunk(t.entrants(), t.together) {
 			t.offer(b, s, batch, &runs)
@@ -108,7 +108,7 @@ func (t traffic) offer(b *testing.B, s *sheet, all []entrant, runs *sync.WaitGro
 	const longestAnswer = 20 * time.Second
 	fleets := make([][]process, len(all))
 	for i, e := range all {
-		flags := fmt.Sprintf("--enable-prompt-tokens-details --block-size %d %s", t.blockSize, t.engine)
+		flags := "--enable-prompt-tokens-details " + t.engine
 		if strings.HasPrefix(e.flags, byEvents) {
 			flags += publishing
 		}

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bufio"
 	"io"
 	"net/http"
 )
@@ -10,7 +11,6 @@ type body struct {
 	chunked   bool
 	chunks    chunks
 	source    io.Reader // of a chunked body: the buffer that its head was read through, and then the connection itself
-	buffered  bool      // source is still the buffer
 	err       error     // that a chunked body has ended with
 	unchunked io.Reader // net/http's reader, for any other body
 
@@ -34,8 +34,8 @@ func (b *body) Read(p []byte) (n int, err error) {
 // readChunks reads until it has some data, since what has arrived may be framing alone.
 func (b *body) readChunks(p []byte) (data int, _ error) {
 	for data == 0 && b.err == nil && len(p) > 0 {
-		if b.buffered && b.conn.reader.Buffered() == 0 {
-			b.source, b.buffered = b.conn.Conn, false
+		if buffer, ok := b.source.(*bufio.Reader); ok && buffer.Buffered() == 0 {
+			b.source = b.conn.Conn
 		}
 		n, err := b.source.Read(p)
 		var used int

@@ -60,7 +60,7 @@ func (c *Client) exchange(ctx context.Context, cn *conn, req *Request) (*http.Re
 	}
 	empty := resp.Body == http.NoBody
 	resp.Body = &body{
-		chunked: len(resp.TransferEncoding) > 0 && !empty, source: cn.reader, buffered: true, unchunked: resp.Body,
+		chunked: len(resp.TransferEncoding) > 0 && !empty, source: cn.reader, unchunked: resp.Body,
 		client: c, conn: cn, stop: stop, reusable: writeErr == nil && !resp.Close, ended: empty,
 	}
 	return resp, nil
